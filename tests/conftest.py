@@ -3,13 +3,14 @@
 import os
 import shutil
 import uuid
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 
 import pytest
 
 from jobqueue.local.binary import DEFAULT_SERIES, install_mongod
 from jobqueue.local.mongod import Mongod
 from jobqueue.local.scratch import Scratch
+from tests.faults.helpers import with_options
 from tests.support.processes import Spawner
 from tests.support.proxy import Proxy
 from tests.support.servers import TOPOLOGIES
@@ -89,6 +90,29 @@ async def q(queue_name, url):
         await queue.drop()
     finally:
         await queue.close()
+
+
+@pytest.fixture
+async def connect(queue_name):
+    """`connect(url, timeoutMS=1000)` is this test's queue as another process has it: it hears of no local write."""
+    from jobqueue import Queue
+
+    async with AsyncExitStack() as stack:
+        opened = []
+
+        def connect(url, **options):
+            opened.append(Queue(queue_name, with_options(url, **{"appName": f"client{len(opened)}", **options})))
+            stack.push_async_callback(opened[-1].close)
+            return opened[-1]
+
+        yield connect
+
+
+@pytest.fixture
+def documents(server, queue_name):
+    """The collection behind `q`."""
+    with server.client(w="majority") as client:
+        yield client.jobqueue[f"jobqueue.{queue_name}.jobs"]
 
 
 @pytest.fixture

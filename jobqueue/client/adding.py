@@ -14,6 +14,7 @@ from jobqueue.model.quoting import quote
 from jobqueue.store import enqueue
 from jobqueue.store.backend import Backend
 from jobqueue.store.keys import Rivals, rivals_query
+from jobqueue.store.ranges.view import as_they_stand
 from jobqueue.store.schema import SLIM
 from jobqueue.store.transactions import Transaction, in_transaction
 
@@ -78,7 +79,8 @@ async def _add_stored(
 
     stored: dict[str, Doc] = {}
     if fetched := by_id.keys() - drafts.keys():
-        stored = {doc["_id"]: doc for doc in await find({"_id": {"$in": list(fetched)}}, None)}
+        found = await as_they_stand(store, await find({"_id": {"$in": list(fetched)}}, None))
+        stored = {doc["_id"]: doc for doc in found}
         if missing := fetched - stored.keys():
             raise JobNotFound(f"the job {min(missing)} was read from a queue, and this one does not hold it")
     docs = list(drafts.values())

@@ -56,7 +56,7 @@ class Reader(Link):
 
     async def get(self, job_id: str) -> Job | None:
         doc = self.backend.hub.memory.get(job_id)
-        docs = [doc] if doc else await (await self.backend.store()).by_ids([job_id], None)
+        docs = [doc] if doc else await queries.get(await self.backend.store(), job_id)
         return next(iter(await self.jobs([doc for doc in docs if doc.get("status") != GONE])), None)
 
     async def page(self, wanted: Doc, limit: int, after: Job | str | None) -> list[Job]:

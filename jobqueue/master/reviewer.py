@@ -11,6 +11,7 @@ from jobqueue.runtime.loop import Loop
 from jobqueue.store import registry, retention, stalls
 from jobqueue.store.audit import audit
 from jobqueue.store.promote import earliest, overdue
+from jobqueue.store.ranges.fence import take_over
 from jobqueue.store.settle import repair
 from jobqueue.store.store import BATCH, Store
 
@@ -23,6 +24,9 @@ COUNTS = ("stalled", "terminated", "expired", "deleted", "repaired")
 _PATIENCE = 2.0
 _LOOK_EVERY = 0.5
 _AUDIT_EVERY = 60.0
+# An idle queue is spared most reads of its range leases. They are still seen by the time a default lease ends.
+_BOARDS_EVERY_PASSES = 3
+_BOARDS_EVERY = 11.0
 
 
 class Reviewer:
@@ -34,6 +38,7 @@ class Reviewer:
         self._calm_at = 0.0
         self._audit_at = 0 if audit_now else time.monotonic() + _AUDIT_EVERY
         self._audited_to = ""
+        self._passes, self._boards_at = 0, 0.0
 
     def saw_trouble(self, _: object = None) -> None:
         """After an outage that it saw for itself, the reviewer gives workers a whole lease."""
@@ -54,6 +59,10 @@ class Reviewer:
         """A bounded share of the work. Returns its counts, and how soon there is more to do."""
         store, counts = self._store, dict.fromkeys(COUNTS, 0)
         asked = time.monotonic()
+        self._passes += 1
+        if self._passes >= _BOARDS_EVERY_PASSES or asked >= self._boards_at:
+            await take_over(store)
+            self._passes, self._boards_at = 0, asked + _BOARDS_EVERY
         deadlines = await earliest(store, (*LEASED, *RESTING))
         if time.monotonic() - asked > _PATIENCE:
             self.saw_trouble()

@@ -42,7 +42,7 @@ def has_retries(doc: Doc) -> bool:
 
 def is_plain(doc: Doc) -> bool:
     """Whether the job has nothing that its completion must consider, so that all such jobs change alike."""
-    return doc["status"] == ACTIVE and _PARTICULAR.isdisjoint(doc)
+    return doc["status"] == ACTIVE and doc.keys().isdisjoint(_PARTICULAR)
 
 
 def conclude(doc: Doc, token: str, outcome: Outcome, now: float) -> Change | None:
@@ -53,8 +53,7 @@ def conclude(doc: Doc, token: str, outcome: Outcome, now: float) -> Change | Non
         return _release(doc, outcome, now)
     match outcome.kind:
         case "completed":
-            change = _next_run(doc, now) if "repeat" in doc and _repeats(doc) else finish(doc, COMPLETED, now)
-            return _record(change, COMPLETED, outcome, now)
+            return complete(doc, outcome, now)
         case "failed":
             return _fail(doc, outcome, now)
         case "terminated" | "cancelled":
@@ -69,6 +68,11 @@ def conclude(doc: Doc, token: str, outcome: Outcome, now: float) -> Change | Non
             return _wait(doc, WAITING, doc["due"], now).announce("", entry)
         case "unstarted":
             return _wait(doc, WAITING, doc["due"], now).also({"process_count": doc["process_count"] - 1})
+
+
+def complete(doc: Doc, outcome: Outcome, now: float) -> Change:
+    change = _next_run(doc, now) if "repeat" in doc and _repeats(doc) else finish(doc, COMPLETED, now)
+    return _record(change, COMPLETED, outcome, now)
 
 
 def supersede(doc: Doc, outcome: Outcome, now: float) -> Change:

@@ -51,6 +51,11 @@ HELD_BACK: Final = (PARENTS, TIME, KEY, LINE)
 LEASED: Final = (RUN, HOOK)
 RESTING: Final = (DONE, ENDED, CLOSED, GONE)
 
+# Values of `rev`; `store.ranges` explains them. The first is that of a job that became ready in bulk, until it changes.
+BULK: Final = ":ready:bulk"
+BULK_FROM: Final = 100  # Fewer jobs than this are not worth a range, nor the fence that any other change then needs.
+RANGE_CLAIM: Final = "active:range:"  # Followed by a stamp. The job may still be stored as BULK.
+
 PRIORITIES: Final = {"lowest": 60, "low": 50, "normal": 40, "medium": 30, "high": 20, "highest": 10}
 
 # An option that was never given is not stored, so these values are part of the stored format.
@@ -80,6 +85,10 @@ def shown_status(doc: Doc) -> str:
     """The status, or for a hidden job how it finished."""
     status: str = doc["status"]
     return doc.get("outcome", CANCELLED) if status == GONE else status
+
+
+def is_range_claim(doc: Doc) -> bool:
+    return str(doc.get("rev")).startswith(RANGE_CLAIM)
 
 
 def solo_key(doc: Doc) -> str | None:

@@ -1,11 +1,12 @@
 """From options to the document that is inserted."""
 
 import graphlib
+import itertools
 from collections.abc import Sequence
 
 from bson import ObjectId
 
-from jobqueue.model.document import DEFAULTS, PARENTS, READY, WAITING, Doc
+from jobqueue.model.document import BULK, BULK_FROM, DEFAULTS, PARENTS, READY, WAITING, Doc
 from jobqueue.model.errors import InvalidJob
 from jobqueue.model.gates import place
 from jobqueue.model.options import due_time, stored_options
@@ -32,6 +33,19 @@ def new_document(job_id: str, options: Doc, now: float, parents: Sequence[str] =
         doc["key"] = doc["unique"]
     place(doc, now, PARENTS).apply(doc)
     return doc
+
+
+def mark_bulk(docs: list[Doc]) -> None:
+    """Let ranges lease the long rows of ready jobs that have one priority and wait for no other job."""
+    if len(docs) >= BULK_FROM:
+        for priority, group in itertools.groupby(docs, _priority_if_free):
+            if priority and len(row := list(group)) >= BULK_FROM:
+                for doc in row:
+                    doc["rev"] = BULK
+
+
+def _priority_if_free(doc: Doc) -> int | None:
+    return doc["priority"] if doc["gate"] == READY and "at" not in doc else None
 
 
 def parents_first(docs: list[Doc]) -> list[Doc]:

@@ -113,16 +113,15 @@ class Job:
 
     def __init__(self, doc: Doc, link: Link, options: Doc | None = None) -> None:
         self._doc = doc
+        self._data: Any = ...  # Decoded when it is first read.
         self._link = link
         self._options = options  # What it was created from, so that it can be added (again).
 
     @property
     def data(self) -> Any:
-        try:
-            return self._data
-        except AttributeError:
-            self._data: Any = decode(self._doc.get("data"))
-            return self._data
+        if self._data is ...:
+            self._data = decode(self._doc.get("data"))
+        return self._data
 
     @property
     def status(self) -> Status:

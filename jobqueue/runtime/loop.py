@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import random
 import time
 from collections.abc import Awaitable, Callable
@@ -45,7 +46,7 @@ class Loop:
 
     def __init__(self, activity: str, step: Callable[[], Awaitable[float]], on_error: OnError | None = None) -> None:
         self.backoff = Backoff(activity, on_error)
-        self.healthy_until = float("inf")
+        self.healthy_until = math.inf
         self._step = step
         self._woken = asyncio.Event()
         self._ending = False
@@ -68,7 +69,7 @@ class Loop:
         if self._task is not None and patience:
             await asyncio.wait([self._task], timeout=patience)
         await cancel(self._task)
-        self.healthy_until = float("inf")
+        self.healthy_until = math.inf
 
     async def _run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -76,7 +77,7 @@ class Loop:
         while not self._ending:
             self._woken.clear()
             try:
-                pause = min(await self._step(), _LONGEST_SLEEP)
+                pause = await self._step()
             except Exception as error:
                 await self.backoff.after(error)
                 continue
@@ -84,8 +85,10 @@ class Loop:
             self.healthy_until = time.monotonic() + max(pause, 0) + 60
             if pause <= 0 or self._woken.is_set():
                 await asyncio.sleep(0)
+            elif pause == math.inf:
+                await self._woken.wait()
             else:
-                timer = loop.call_later(pause, self.wake)
+                timer = loop.call_later(min(pause, _LONGEST_SLEEP), self.wake)
                 try:
                     await self._woken.wait()
                 finally:

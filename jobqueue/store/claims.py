@@ -7,16 +7,17 @@ from pymongo import UpdateMany
 
 from jobqueue.model import attempts
 from jobqueue.model.change import Change
-from jobqueue.model.document import ACTIVE, ENDED, Doc
-from jobqueue.model.outcomes import NO_RESULT, Outcome
+from jobqueue.model.document import ACTIVE, ENDED, Doc, is_range_claim
+from jobqueue.model.outcomes import Outcome
+from jobqueue.store.statements import to_update
 from jobqueue.store.store import Store
-from jobqueue.store.writes import apply, plan, to_update, write
+from jobqueue.store.writes import apply, plan, write
 
 
 @dataclass(slots=True)
 class Claimed:
     won: list[Doc]
-    lost: int  # To other workers, rather than to an edit or a cancel.
+    lost: int  # To other workers' claims of single jobs, rather than to a lease, an edit or a cancel.
 
 
 async def claim(store: Store, docs: list[Doc], token: str, lease: float, seats: Mapping[str, list[str]]) -> Claimed:
@@ -38,7 +39,7 @@ async def claim(store: Store, docs: list[Doc], token: str, lease: float, seats: 
         doc = by_id[fresh["_id"]]
         if fresh.get("token") == token:
             doc.update(fresh)  # Won, and changed by someone else straight after.
-        elif fresh.get("process_count") != doc.get("process_count"):
+        elif fresh.get("process_count") != doc.get("process_count") and not is_range_claim(fresh):
             # Stale news can also lead a worker to a job that it has started itself.
             us = token.partition(":")[0] if "token" in fresh else store.hub.origin
             lost += us not in str(fresh.get("token", fresh.get("rev")))
@@ -54,15 +55,17 @@ async def conclude(store: Store, endings: Mapping[str, tuple[Doc, str, Outcome]]
     """Store how attempts ended, given each job's document, token and outcome by its id."""
     now = store.clock.now()
 
-    plain: Change | None = None
+    # Working out the same change for each of many plain jobs would be a tenth of the worker's time.
+    plain: dict[bool, Change] = {}
 
     def next_state(doc: Doc) -> Change | None:
-        nonlocal plain
         _, token, outcome = endings[doc["_id"]]
-        if outcome is NO_RESULT and doc.get("token") == token and attempts.is_plain(doc):
-            plain = plain or attempts.conclude(doc, token, outcome, now)
-            return plain
-        return attempts.conclude(doc, token, outcome, now)
+        if outcome.kind != "completed" or doc.get("token") != token or not attempts.is_plain(doc):
+            return attempts.conclude(doc, token, outcome, now)
+        empty = outcome.result is None
+        if (change := plain.get(empty)) is None:
+            change = plain[empty] = attempts.complete(doc, outcome, now)
+        return change if empty else Change({**change.set, "result": outcome.result}, change.unset, change.event)
 
     def give_way(doc: Doc) -> Change | None:
         _, token, outcome = endings[doc["_id"]]

@@ -10,10 +10,12 @@ from bson import Timestamp
 from pymongo.errors import BulkWriteError
 
 from jobqueue.model.document import KEY, LINE, Doc
+from jobqueue.model.drafts import mark_bulk
 from jobqueue.model.errors import DatabaseRefused, JobQueueError, QueueUnavailable
 from jobqueue.runtime.batcher import Batcher
 from jobqueue.runtime.tasks import spawn
 from jobqueue.store import failures, keys
+from jobqueue.store.ranges.view import as_they_stand
 from jobqueue.store.schema import ARRIVAL
 from jobqueue.store.settle import settle
 from jobqueue.store.store import Store
@@ -32,6 +34,7 @@ async def insert(store: Store, docs: list[Doc], timeout: float | None = None) ->
     if any(map(is_keyed, docs)):
         await store.format(timeout)  # A key is only as good as its index, which another process may have dropped.
     await store.prepare()
+    mark_bulk(docs)
     stored = []
     for chunk in _chunks(docs):
         with store.hub.writing():
@@ -58,7 +61,7 @@ async def _insert_chunk(store: Store, docs: list[Doc], timeout: float | None) ->
     standing_for: dict[int, Doc] = {}
     pending = docs
     while pending and (refused := await _insert_new(store, pending, timeout)):
-        rivals = keys.Rivals(await store.find(keys.rivals_query(refused)))
+        rivals = keys.Rivals(await as_they_stand(store, await store.find(keys.rivals_query(refused))))
         pending = []
         for doc in refused:
             rival = rivals.of(doc)

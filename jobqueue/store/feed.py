@@ -14,7 +14,7 @@ from pymongo.asynchronous.database import AsyncDatabase
 from pymongo.errors import PyMongoError
 from pymongo.read_concern import ReadConcern
 
-from jobqueue.model.document import ENDED, READY, TIME, Doc
+from jobqueue.model.document import BULK, ENDED, READY, TIME, Doc
 from jobqueue.model.errors import QueueUnavailable
 from jobqueue.model.records import JOB_EVENTS, Event
 from jobqueue.runtime.loop import Loop
@@ -27,6 +27,8 @@ log = logging.getLogger("jobqueue")
 _AWAIT = 10.0
 _SMALL_JOB = 2048
 _REV = "updateDescription.updatedFields.rev"
+_EDIT = "updateDescription.updatedFields.edit"
+_STARTED = "updateDescription.updatedFields.started"
 _BEAT = "updateDescription.updatedFields.beat"
 
 
@@ -113,7 +115,7 @@ class Feed:
 
 def _revs(store: Store, events: str, gates: str) -> Doc:
     """Matches the `rev` of other processes' writes. The hub has told this one of its own."""
-    return {"$regex": f"^({events}):({gates}):(?!{store.hub.origin})"}
+    return {"$regex": f"^({events}):({gates}):(?!{store.hub.origin}|bulk)"}
 
 
 def _inserts(store: Store) -> Doc:
@@ -140,6 +142,7 @@ def work_feed(
     branches: list[Doc] = [
         {**_inserts(store), "$or": actionable},
         {"operationType": "update", _REV: _revs(store, "[a-z]*", f"{READY}|{TIME}|{ENDED}")},
+        {"operationType": "update", _REV: BULK, _EDIT: {"$regex": f"^(?!{store.hub.origin})"}},
         {"ns.coll": store.meta.name, "documentKey._id": {"$regex": "^(config|schedule):"}},
         {"operationType": "drop"},
     ]
@@ -166,18 +169,22 @@ def event_feed(store: Store, on_event: Callable[[Event], None]) -> Feed:
     def on_change(change: Doc) -> None:
         key = change["documentKey"]["_id"]
         fields = change.get("fullDocument") or change["updateDescription"]["updatedFields"]
-        kind = (fields.get("rev") or fields.get("beat") or "added").partition(":")[0]
+        added = "gate" in change.get("fullDocument", ())
+        kind = "added" if added else (fields.get("rev") or fields["beat"]).partition(":")[0]
+        if kind != "active" and "started" in fields:  # A job from a range, whose start came with its outcome.
+            on_event(Event("active", key))
         if kind in JOB_EVENTS:
             on_event(Event(kind, key, json.loads(fields["beat"].rpartition(":")[2]) if kind == "progress" else None))
-        else:
+        elif kind:
             on_event(Event(kind, data=key.removeprefix("config:name:") if key != "config:queue" else None))
 
     revs = _revs(store, "[a-z]+", "[a-z]*")
     branches: list[Doc] = [
         {**_inserts(store), "fullDocument.removed": {"$exists": False}},
         {"operationType": "update", _REV: revs},
+        {"operationType": "update", _REV: _revs(store, "", "[a-z]*"), _STARTED: {"$exists": True}},
         {"operationType": "update", _BEAT: {"$regex": f"^progress:(?!{store.hub.origin})"}},
         {"operationType": "insert", "ns.coll": store.meta.name, "fullDocument.rev": revs},
     ]
-    fields = ["fullDocument.rev", "fullDocument.gate", _REV, _BEAT]
+    fields = ["fullDocument.rev", "fullDocument.gate", _REV, _BEAT, _STARTED]
     return Feed(store, branches, dict.fromkeys(fields, 1), on_change, resume=True)

@@ -4,8 +4,9 @@ from jobqueue.model.change import Change
 from jobqueue.model.document import LINE, Doc
 from jobqueue.model.gates import ready
 from jobqueue.runtime.tasks import together
+from jobqueue.store.statements import Move
 from jobqueue.store.store import Store
-from jobqueue.store.writes import Move, plan, write
+from jobqueue.store.writes import plan, write
 
 _FIELDS = (
     "_id",

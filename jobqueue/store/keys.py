@@ -10,8 +10,9 @@ from jobqueue.model.document import FINISHED, KEY, LINE, PARENTS, REQUEST, WAITI
 from jobqueue.model.errors import QueueUnavailable
 from jobqueue.model.gates import hide, place
 from jobqueue.runtime.tasks import together
+from jobqueue.store.statements import Move
 from jobqueue.store.store import REPLICATION_PAUSE, Store
-from jobqueue.store.writes import Move, apply, plan, write
+from jobqueue.store.writes import apply, plan, write
 
 PATIENCE = 1.0  # How long a write waits for an open transaction that took its key, while others wait for it.
 FREE_KEY = Change({}, ("key", "key_until"))

@@ -9,7 +9,7 @@ from pymongo.read_concern import ReadConcern
 
 from jobqueue.model.calendar import to_datetime
 from jobqueue.model.damage import damaged_fields
-from jobqueue.model.document import FAILED, READY, TIME, Doc, split_lane
+from jobqueue.model.document import BULK, FAILED, READY, TIME, Doc, split_lane
 from jobqueue.model.gates import ready
 from jobqueue.model.records import Lane, ServerInfo
 from jobqueue.store import schema
@@ -30,7 +30,7 @@ async def lanes(store: Store) -> list[Lane]:
     now = store.clock.now()
     jobs = await _lane_heads(store)
     # A retry or a delayed job keeps its early place but is freshly due, so older ones may stand behind it.
-    for head in [head for head in jobs if "rev" in head][:_HEADS_LOOKED_BEHIND]:
+    for head in [head for head in jobs if head.get("rev", BULK) != BULK][:_HEADS_LOOKED_BEHIND]:
         behind = {"gate": READY, "lane": head["lane"], "priority": head["priority"]}
         jobs += await store.find(behind, {"lane": 1, "due": 1}, sort=[("seq", 1)], limit=_LOOK_BEHIND, hint="claim")
     # Delayed jobs that are due reach their lanes only when a worker or reviewer moves them.

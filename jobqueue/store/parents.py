@@ -5,10 +5,13 @@ import asyncio
 from jobqueue.model.change import Change
 from jobqueue.model.dependencies import react
 from jobqueue.model.document import COMPLETED, KEY, LINE, PARENTS, READY, TIME, UNSUCCESSFUL, Doc, shown_status
+from jobqueue.store.statements import Move
 from jobqueue.store.store import REPLICATION_PAUSE, Store
-from jobqueue.store.writes import Move, plan, write
+from jobqueue.store.writes import plan, write
 
-_FIELDS = {"status": 1, "outcome": 1, "linked": 1, "rev": 1}
+_FIELDS = dict.fromkeys(
+    ("status", "outcome", "linked", "rev", "lane", "priority", "seq"), 1
+)  # A fence needs its place.
 _PAST_PARENTS = (TIME, KEY, LINE, READY)
 _LINK = Change({"linked": True})
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from jobqueue.model.change import Change
-from jobqueue.model.document import QUEUED, READY, TIME, Doc
+from jobqueue.model.document import BULK, BULK_FROM, QUEUED, READY, TIME, Doc
 from jobqueue.model.gates import place
 from jobqueue.store.schema import SLIM
 from jobqueue.store.settle import settle
@@ -36,11 +36,18 @@ async def promote(store: Store, since: float, most: int) -> float:
 
     def move_on(doc: Doc) -> Change | None:
         due = doc["gate"] in TIMED and doc["status"] in QUEUED and doc.get("at", math.inf) <= now
-        return place(doc, now) if due else None
+        if not due:
+            return None
+        change = place(doc, now)
+        # Only as a job's first change, so that no stale write can take a later BULK for the one that it saw.
+        if flood and "rev" not in doc and change.set["gate"] == READY and "at" not in change.set:
+            change.set["rev"] = BULK
+        return change
 
     docs = await overdue(store, TIMED, now, most, since)
+    flood = len(docs) >= BULK_FROM
     last = docs[-1]["at"] if len(docs) == most else None
-    moved = await apply(store, [doc for doc in docs if "group" not in doc], move_on)
+    moved = await apply(store, [doc for doc in docs if "group" not in doc], move_on, signed=flood)
     # In order, so that no job joins its group's line ahead of an earlier one.
     moved += await apply(store, [doc for doc in docs if "group" in doc], move_on, in_order=True)
     await settle(store, moved)

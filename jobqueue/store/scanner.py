@@ -1,172 +1,133 @@
-"""Finding the next ready jobs without walking the index from its head.
-
-MongoDB steps over every recently deleted index key in a scan's way, so each scan starts at a floor:
-the lowest place where a ready job can be. News of a job lowers the floor, and a survey resets it.
-While jobs go quickly, the next ones are read during the claim, and dropped on news of an earlier one.
-"""
+"""Finding the next ready jobs. While jobs go quickly, the next ones are read during the claim."""
 
 import math
 import time
-from collections.abc import Callable
-
-from bson import Timestamp
 
 from jobqueue.model.document import READY, Doc
 from jobqueue.store.contention import Contention
+from jobqueue.store.floors import Accepts, Floors
+from jobqueue.store.places import FIRST, after, is_placed, place_of
 from jobqueue.store.store import BATCH, Store
 from jobqueue.store.writes import apply
 
 _LANES_PER_QUERY = 200  # With more, the server sorts in memory.
-_LEAST_AHEAD = 32
+_USUAL_AHEAD = 100
 _AHEAD_FRESH_FOR = 0.1
 _QUICK_READ = 0.005  # Slower reads mean large jobs, which a worker should not hold more of than it can run.
-
-
-def _position(doc: Doc) -> tuple[float, Timestamp]:
-    return doc["priority"], doc["seq"]
-
-
-def _after(doc: Doc) -> Timestamp:
-    seq = doc.get("seq")
-    return Timestamp(seq.time, seq.inc + 1) if isinstance(seq, Timestamp) else Timestamp(0, 0)
-
-
-def _is_placed(doc: Doc) -> bool:
-    priority = doc.get("priority")
-    numeric = isinstance(priority, int | float) and not isinstance(priority, bool) and priority == priority
-    return numeric and type(doc.get("seq")) is Timestamp and type(doc.get("lane")) is str
 
 
 class Scanner:
     def __init__(self, store: Store) -> None:
         self.contention = Contention()
+        self.floors = Floors()
         self._store = store
-        self._heads: dict[str, tuple[float, Timestamp]] = {}  # No ready job of a lane sorts before its head.
-        self._open: set[str] = set()  # The lanes that the floors speak for.
-        self._floors: dict[float, Timestamp] = {}  # By priority.
-        self._unseen = math.inf  # Priorities from here on have not been looked at.
-        self._news: dict[tuple[str, float], Timestamp] = {}
         self._newcomer: Doc | None = None  # The only news, if that is a whole job.
         self._ahead: list[Doc] = []  # Read already, and behind the floors.
         self._read_at = self._asked_at = -math.inf
         self._read_took = self._asked_after = math.inf
-
-    @property
-    def exhausted(self) -> bool:
-        return not self._floors and self._unseen == math.inf
+        self._read_count = 0
 
     def note(self, doc: Doc, is_new: bool = False) -> bool:
         """Take note of a ready job, with `is_new` a whole one just added. False if it does not say where it stands."""
-        if not _is_placed(doc):
+        if not is_placed(doc):
             return False
-        key = doc["lane"], doc["priority"]
-        self._newcomer = doc if is_new and not self._news else None
-        if key not in self._news or doc["seq"] < self._news[key]:
-            self._news[key] = doc["seq"]
+        self._newcomer = doc if is_new and not self.floors.news else None
+        self.floors.note(doc)
         return True
+
+    def put_back(self, docs: list[Doc]) -> None:
+        """Have the next scan find again those of the jobs that were passed over."""
+        for doc in docs:
+            if doc.get("gate") == READY:
+                self.note(doc)
+
+    def rewind(self, docs: list[Doc]) -> None:
+        """The same, but as though they had not been read, so that they are no news."""
+        for doc in filter(is_placed, docs):
+            self.floors.lower(doc["priority"], doc["seq"])
+        self._drop_ahead()
 
     async def survey(self) -> None:
         while True:
             heads = await self._store.firsts("claim", {"gate": READY}, "lane", ("priority", "seq"))
-            if all(map(_is_placed, heads)) or not await self._set_aside_unplaced():
+            if all(map(is_placed, heads)) or not await self._set_aside_unplaced():
                 break
-        self._heads = {head["lane"]: _position(head) for head in heads if _is_placed(head)}
-        self._open, self._floors, self._unseen, self._ahead = set(), {}, math.inf, []
+        self.floors.reset([head for head in heads if is_placed(head)])
+        self._ahead = []
 
-    async def next(self, most: int, accepts: Callable[[str], bool]) -> list[Doc]:
-        """Up to `most` of the next ready jobs, whole, from the lanes that the worker accepts."""
+    async def next(self, most: int, accepts: Accepts, leased: list[str] | None = None) -> list[Doc]:
+        """Up to `most` of the next ready jobs, whole. With `leased`, they are read afresh and leave those out."""
         now = time.monotonic()
         self._asked_after, self._asked_at = now - self._asked_at, now
+        if leased is not None:
+            self._drop_ahead()
+            return await self._read(most, accepts, {"_id": {"$nin": leased}})
         self._check_ahead(accepts)
         if not self._ahead and (newcomer := self._take_newcomer(accepts)):
             return [newcomer]
         if not self._ahead:
-            return await self._read(most, accepts)
+            return await self._read(most, accepts, {})
         docs, self._ahead = self._ahead[:most], self._ahead[most:]
         return docs
 
     def should_read_ahead(self, slots: int) -> bool:
         quick = self._asked_after < _AHEAD_FRESH_FOR / 2 and self._read_took < _QUICK_READ
-        return quick and not self.contention and len(self._ahead) < slots and not self.exhausted
+        return quick and not self.contention and len(self._ahead) < slots and not self.floors.exhausted
 
-    async def read_ahead(self, slots: int, accepts: Callable[[str], bool]) -> None:
+    async def read_ahead(self, slots: int, accepts: Accepts) -> None:
         self._check_ahead(accepts)
-        self._ahead = self._ahead + await self._read(max(3 * slots, _LEAST_AHEAD), accepts, once=True)
+        affordable = int(self._read_count * _QUICK_READ / self._read_took)
+        count = max(3 * slots, min(affordable, _USUAL_AHEAD))
+        self._ahead = self._ahead + await self._read(count, accepts, {}, once=True)
 
-    def _take_newcomer(self, accepts: Callable[[str], bool]) -> Doc | None:
+    def _take_newcomer(self, accepts: Accepts) -> Doc | None:
         """A job that arrives alone in an empty queue needs no read, which is a fifth of its wait."""
-        doc, self._newcomer = self._newcomer, None
-        if doc is None or not (self._news and self.exhausted and accepts(doc["lane"])):
+        doc, floors, self._newcomer = self._newcomer, self.floors, None
+        if doc is None or not (floors.news and floors.exhausted and accepts(doc["lane"]) and floors.cover(accepts)):
             return None
-        if any(accepts(lane) and lane not in self._open for lane in self._heads):
-            return None
-        self._news.clear()
+        floors.news.clear()
         return dict(doc)
 
-    def _check_ahead(self, accepts: Callable[[str], bool]) -> None:
-        if not self._ahead:
-            return
-        last = _position(self._ahead[-1]) if _is_placed(self._ahead[-1]) else (math.inf, Timestamp(0, 0))
-        if (
-            time.monotonic() - self._read_at > _AHEAD_FRESH_FOR
-            or any((priority, seq) <= last for (_, priority), seq in self._news.items())
-            or self._open != {lane for lane in self._heads if accepts(lane)}
-        ):
-            for doc in self._ahead:
-                self.note(doc)
-            self._ahead = []
+    def _check_ahead(self, accepts: Accepts) -> None:
+        if self._ahead:
+            last = self._ahead[-1]
+            end = (last["priority"], after(last["seq"])) if is_placed(last) else (math.inf, FIRST)
+            if time.monotonic() - self._read_at > _AHEAD_FRESH_FOR or not self.floors.hold_below(end, accepts):
+                self._drop_ahead()
 
-    async def _read(self, most: int, accepts: Callable[[str], bool], once: bool = False) -> list[Doc]:
-        while (lanes := self._prepare(accepts)) and not self.exhausted:
-            priority, began = min(self._floors, default=math.inf), time.monotonic()
-            if priority < self._unseen:
-                docs = await self._within(priority, lanes, most)
+    def _drop_ahead(self) -> None:
+        self.put_back(self._ahead)
+        self._ahead = []
+
+    async def _read(self, most: int, accepts: Accepts, only: Doc, once: bool = False) -> list[Doc]:
+        floors, self._newcomer = self.floors, None
+        while (lanes := floors.prepare(accepts)) and not floors.exhausted:
+            priority, began = min(floors.by_priority, default=math.inf), time.monotonic()
+            if priority < floors.unseen:
+                docs = await self._within(priority, only, lanes, most)
             else:
-                docs = await self._onward(lanes, most)
+                docs = await self._find({"priority": {"$gte": floors.unseen}, **only}, lanes, ["priority", "seq"], most)
+                floors.resume_after(docs[-1] if len(docs) == most else None)
             self._read_at = time.monotonic()
-            self._read_took = self._read_at - began
+            self._read_took, self._read_count = max(self._read_at - began, 1e-4), len(docs)
             if docs or once:
                 return docs
-        self._floors, self._unseen = {}, math.inf
+            self._newcomer = None
+        floors.resume_after(None)
         return []
 
-    def _prepare(self, accepts: Callable[[str], bool]) -> list[str]:
-        for (lane, priority), seq in self._news.items():
-            if lane not in self._heads:
-                self._open.add(lane)  # It was empty, so this news is all there is to know of it.
-            self._heads[lane] = min(self._heads.get(lane, (priority, seq)), (priority, seq))
-            if lane in self._open and accepts(lane):
-                self._floors[priority] = min(self._floors.get(priority, seq), seq)
-        self._news.clear()
-        self._newcomer = None
-        lanes = [lane for lane in self._heads if accepts(lane)]
-        if not self._open.issuperset(lanes):
-            priority, seq = min(self._heads[lane] for lane in lanes)
-            self._floors, self._unseen = {priority: seq}, math.nextafter(priority, math.inf)
-        self._open = set(lanes)
-        return lanes
-
-    async def _within(self, priority: float, lanes: list[str], most: int) -> list[Doc]:
-        floor = self._floors[priority]
-        query = {"priority": priority, "seq": {"$gte": floor}}
-        while skip := self.contention.skip(floor, most):
+    async def _within(self, priority: float, only: Doc, lanes: list[str], most: int) -> list[Doc]:
+        floors = self.floors.by_priority
+        query = {"priority": priority, "seq": {"$gte": floors[priority]}, **only}
+        while skip := self.contention.skip(floors[priority], most):
             if docs := await self._find(query, lanes, ["seq"], most, skip):
                 return docs
             self.contention.narrow(skip // most)
         docs = await self._find(query, lanes, ["seq"], most)
         if len(docs) < most:
-            del self._floors[priority]
+            del floors[priority]
         else:
-            self._floors[priority] = _after(docs[-1])
-        return docs
-
-    async def _onward(self, lanes: list[str], most: int) -> list[Doc]:
-        docs = await self._find({"priority": {"$gte": self._unseen}}, lanes, ["priority", "seq"], most)
-        self._floors, self._unseen = {}, math.inf
-        if len(docs) == most:
-            last = docs[-1]
-            self._floors = {last["priority"]: _after(last)}
-            self._unseen = math.nextafter(last["priority"], math.inf)
+            floors[priority] = after(docs[-1].get("seq"))
         return docs
 
     async def _find(self, query: Doc, lanes: list[str], order: list[str], most: int, skip: int = 0) -> list[Doc]:
@@ -181,7 +142,7 @@ class Scanner:
                 hint="claim",
             )
             if start:
-                docs = sorted(docs, key=lambda doc: _position(doc) if _is_placed(doc) else (0, Timestamp(0, 0)))[:most]
+                docs = sorted(docs, key=lambda doc: place_of(doc) if is_placed(doc) else (0, FIRST))[:most]
         return docs
 
     async def _set_aside_unplaced(self) -> bool:

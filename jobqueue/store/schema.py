@@ -8,7 +8,8 @@ from pymongo import IndexModel
 from jobqueue.model.document import CANCELLED, ENDED, FAILED, READY, TERMINATED, Doc
 from jobqueue.model.errors import UnsupportedFormat
 
-FORMAT = 1
+FORMAT = 2
+_READABLE = (1, FORMAT)  # Format 2 only adds range leases, which a release that knows format 1 would not respect.
 FORMAT_ID = "config:format"
 PREFIX = "jobqueue."
 
@@ -53,10 +54,10 @@ def starting_with(prefix: str) -> Doc:
 
 
 def check_format(doc: Doc | None, queue: str) -> bool:
-    """Whether the queue is set up. One from a newer release is refused."""
-    if doc is not None and doc.get("version") != FORMAT:
+    """Whether the queue is set up in the current format. One from a newer release is refused."""
+    if doc is not None and doc.get("version") not in _READABLE:
         raise UnsupportedFormat(
             f"the queue {queue!r} is stored in format {doc.get('version')!r}, and this release reads "
-            f"format {FORMAT}: upgrade mongo-jobqueue"
+            f"formats up to {FORMAT}: upgrade mongo-jobqueue"
         )
-    return doc is not None
+    return doc is not None and doc["version"] == FORMAT

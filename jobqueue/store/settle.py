@@ -10,8 +10,9 @@ from jobqueue.model.dependencies import follows_parents
 from jobqueue.model.document import KEY, REQUEST, Doc
 from jobqueue.store import groups, keys, parents
 from jobqueue.store.schema import ARRIVAL, SLIM
+from jobqueue.store.statements import Move
 from jobqueue.store.store import BATCH, Store
-from jobqueue.store.writes import Move, apply, clear_todo, mark_todo, write
+from jobqueue.store.writes import apply, clear_todo, mark_todo, write
 
 _STAYS_CANCELLED = Change({"todo": True}, ("orphan", "awaits"))
 

@@ -8,7 +8,7 @@ from datetime import UTC
 from typing import Any, TypeVar
 
 import pymongo
-from bson import CodecOptions, DatetimeConversion
+from bson import CodecOptions, DatetimeConversion, Timestamp
 from pymongo import ReadPreference, WriteConcern
 from pymongo.asynchronous.collection import AsyncCollection
 from pymongo.errors import DuplicateKeyError, InvalidName, PyMongoError
@@ -54,6 +54,7 @@ class Store:
         self.topology = ""
         self.deployment: object = None
         self.prepared = False
+        self.fenced: dict[float, Timestamp] = {}  # By priority: no range or lease holds a BULK job before this.
         try:
             # Pinned, whatever the client's own settings: the guarantees rest on these.
             self.database = share.client.get_database(
@@ -114,9 +115,13 @@ class Store:
             docs += await self.find({"_id": {"$in": ids[start : start + _IDS_PER_QUERY]}}, projection, source)
         return docs
 
-    async def aggregate(self, pipeline: list[Doc], **options: Any) -> list[Doc]:
+    async def aggregate(
+        self, pipeline: list[Doc], source: AsyncCollection[Doc] | None = None, **options: Any
+    ) -> list[Doc]:
+        collection = self.jobs if source is None else source
+
         async def run() -> list[Doc]:
-            return await (await self.jobs.aggregate(pipeline, batchSize=_IDS_PER_QUERY, **options)).to_list()
+            return await (await collection.aggregate(pipeline, batchSize=_IDS_PER_QUERY, **options)).to_list()
 
         return await self.call(run)
 
@@ -195,8 +200,8 @@ class Store:
                 if not await self._free_doubled_keys():
                     raise InvalidConfig(f"the queue {self.name!r} holds jobs that share a lock") from None
         await self.call(lambda: self.meta.create_indexes(schema.META_INDEXES))
-        first = {"$setOnInsert": {"version": schema.FORMAT}}
-        await self.call(lambda: self.meta.update_one({"_id": schema.FORMAT_ID}, first, upsert=True))
+        current = {"$max": {"version": schema.FORMAT}}
+        await self.call(lambda: self.meta.update_one({"_id": schema.FORMAT_ID}, current, upsert=True))
         await self.format()
 
     async def _free_doubled_keys(self) -> bool:

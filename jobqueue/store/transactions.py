@@ -18,8 +18,8 @@ from jobqueue.store import failures, keys
 from jobqueue.store.clients import unwrap
 from jobqueue.store.enqueue import is_keyed
 from jobqueue.store.schema import ARRIVAL
+from jobqueue.store.statements import to_update
 from jobqueue.store.store import CODEC, Store, deployment
-from jobqueue.store.writes import to_update
 
 _same_server: "weakref.WeakKeyDictionary[Store, weakref.WeakValueDictionary[int, Any]]" = weakref.WeakKeyDictionary()
 

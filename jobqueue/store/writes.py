@@ -7,22 +7,19 @@ resend, a rule never acts on a stale job, and equal changes to jobs of one `rev`
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
-
-from pymongo import UpdateMany
+from typing import Any
 
 from jobqueue.model.change import Change, Rule
 from jobqueue.model.damage import damaged_fields, set_aside
-from jobqueue.model.document import LOG_ENTRIES, Doc
+from jobqueue.model.document import BULK, Doc
 from jobqueue.model.errors import DatabaseRefused, InvalidJob
 from jobqueue.store import failures
 from jobqueue.store.bulk import Refusals
+from jobqueue.store.ranges.fence import fence
+from jobqueue.store.statements import Move, Statement, combine, to_request
 from jobqueue.store.store import Store
 
 log = logging.getLogger("jobqueue")
-
-Move: TypeAlias = tuple[Doc, Change]
-Statement: TypeAlias = tuple[Change, list[Doc]]
 
 
 @dataclass(slots=True)
@@ -83,25 +80,26 @@ async def write(
     for _, change in moves if signed else ():
         change.set["edit"] = stamp
     with store.hub.writing():
+        if unchanged := [doc for doc, _ in moves if doc.get("rev") == BULK]:
+            await fence(store, unchanged)
         return await _write(store, moves, stamp, guard, in_order, may_share)
 
 
 async def _write(
     store: Store, moves: list[Move], stamp: str, guard: Doc | None, in_order: bool, may_share: bool
 ) -> Written:
-    singly = [(change, [doc]) for doc, change in moves] if in_order else None
-    statements = singly or _combine(moves)
+    statements = [[move] for move in moves] if in_order else combine(moves)
     matched, errors = await _send(store, statements, stamp, guard, ordered=in_order, may_share=may_share)
     if errors and (in_order or len(statements) < len(moves)):
         # A refusal stops its statement midway, without naming the job. What was written now misses.
-        statements = [(change, [doc]) for doc, change in moves]
+        statements = [[move] for move in moves]
         matched, errors = False, (await _send(store, statements, stamp, guard))[1]
 
     written, refused = Written(), []
     if not matched:
         fresh = {doc["_id"]: doc for doc in await store.by_ids([doc["_id"] for doc, _ in moves])}
         for index, error in errors.items():
-            change, (doc,) = statements[index]
+            ((doc, change),) = statements[index]
             fresh.pop(doc["_id"], None)
             if error["code"] == failures.DUPLICATE_KEY:
                 written.collided.append(doc)
@@ -111,17 +109,17 @@ async def _write(
             job_id for job_id, doc in fresh.items() if str(doc.get("rev")).endswith(stamp) or doc.get("edit") == stamp
         }
         written.missed = [doc for job_id, doc in fresh.items() if job_id not in mine]
-        statements = [(change, [doc for doc in docs if doc["_id"] in mine]) for change, docs in statements]
+        statements = [[move for move in statement if move[0]["_id"] in mine] for statement in statements]
 
     announce = store.hub.wants("events")
-    for change, docs in statements:
-        rev = _rev(change, stamp)
-        for doc in docs:
+    for statement in filter(None, statements):
+        rev = _rev(statement[0][1], stamp)
+        for doc, change in statement:
             change.apply(doc)
             doc["rev"] = rev
+            written.done.append(doc)
             if announce and change.event:
                 store.hub.emit(change.event, doc["_id"])
-        written.done += docs
     store.hub.publish("jobs", written.done)
     for doc, change, error in refused:
         written.missed += await _after_refusal(store, doc, change, error)
@@ -133,7 +131,7 @@ async def clear_todo(store: Store, docs: list[Doc]) -> list[Doc]:
     if not docs:
         return []
     paid = Change({}, ("todo",))
-    matched, _ = await _send(store, _combine([(doc, paid) for doc in docs]), None)
+    matched, _ = await _send(store, combine([(doc, paid) for doc in docs]), None)
     if matched:
         return []
     return [doc for doc in await store.by_ids([doc["_id"] for doc in docs]) if "todo" in doc]
@@ -145,54 +143,16 @@ async def mark_todo(store: Store, query: Doc, index: str) -> bool:
     return bool((await store.call(lambda: store.jobs.update_many(query, update, hint=index))).matched_count)
 
 
-def to_update(change: Change, extra: Doc) -> Doc:
-    update: Doc = {}
-    if fields := {**change.set, **extra}:
-        update["$set"] = fields
-    if unset := {name: 1 for name in change.unset if name not in fields}:
-        update["$unset"] = unset
-    if change.log is not None:
-        update["$push"] = {"log": {"$each": [change.log], "$slice": -LOG_ENTRIES}}
-    if change.to_back:
-        update["$currentDate"] = {"seq": {"$type": "timestamp"}}
-    return update
-
-
 def _rev(change: Change, stamp: str) -> str:
     # Change streams filter on this one field: by event, by gate and by the process that wrote it.
-    return f"{change.event}:{change.set.get('gate', '')}:{stamp}"
-
-
-def _combine(moves: list[Move]) -> list[Statement]:
-    statements: list[Statement] = []
-    recent: dict[str, list[Statement]] = {}
-    for doc, change in moves:
-        candidates = recent.setdefault(str(doc.get("rev")), [])
-        for other, docs in candidates:
-            # Payloads must be the same object, as 1, 1.0 and True are equal.
-            if other is change or (
-                other == change
-                and other.set.get("result") is change.set.get("result")
-                and other.set.get("data") is change.set.get("data")
-            ):
-                docs.append(doc)
-                break
-        else:
-            statements.append((change, [doc]))
-            candidates[:] = [statements[-1], *candidates[:3]]
-    return statements
+    return change.set.get("rev") or f"{change.event}:{change.set.get('gate', '')}:{stamp}"
 
 
 async def _send(
     store: Store, statements: list[Statement], stamp: str | None, guard: Doc | None = None, **how: bool
 ) -> tuple[bool, Refusals]:
-    requests = []
-    for change, docs in statements:
-        ids = docs[0]["_id"] if len(docs) == 1 else {"$in": [doc["_id"] for doc in docs]}
-        query = {"_id": ids, "rev": {"$eq": docs[0].get("rev")}, **(guard or {})}
-        update = to_update(change, {"rev": _rev(change, stamp)} if stamp else {})
-        requests.append(UpdateMany(query, update, hint="_id_" if guard else None))
-    return await store.bulk.send(requests, sum(len(docs) for _, docs in statements), **how)
+    requests = [to_request(each, {"rev": _rev(each[0][1], stamp)} if stamp else {}, guard or {}) for each in statements]
+    return await store.bulk.send(requests, sum(map(len, statements)), **how)
 
 
 async def _after_refusal(store: Store, doc: Doc, change: Change, error: Mapping[str, Any]) -> list[Doc]:

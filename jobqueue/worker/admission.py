@@ -91,6 +91,11 @@ class Admission:
         held = (self._no_seat or self._no_permit) and {*self._no_seat, *self._no_permit}
         return self.accepts_locally(lane) and not (held and held & {None, _split(lane)[0]})
 
+    def is_unlimited(self, lane: str) -> bool:
+        """Whether any number of the lane's jobs may start."""
+        route = self._routes.get(name := _split(lane)[0])
+        return self.accepts(lane) and not (route and route.concurrency) and not self.settings.limits_on(name)
+
     async def admit(self, docs: list[Doc], start_by: float) -> Admitted:
         lanes = {doc["lane"] for doc in docs}
         if refused := {lane for lane in lanes if not self.accepts(lane)}:  # Since the scan began.

@@ -19,6 +19,7 @@ from jobqueue.model.errors import JobStopped, JobTimeout
 from jobqueue.model.job import Job, Link, SyncJob, running_job
 from jobqueue.model.outcomes import Outcome
 from jobqueue.runtime.tasks import call_in
+from jobqueue.store.ranges.board import Lease
 from jobqueue.store.store import Store
 from jobqueue.telemetry import tracing
 from jobqueue.worker.children import Child, Children, pack_code
@@ -54,13 +55,14 @@ class Workshop:
 class Attempt(Link):
     __slots__ = (
         *("_awaiting_child", "_call", "_child", "_in_handler", "_reporter", "_shop", "_stop", "_timer"),
-        *("began", "deadline", "doc", "ended", "is_hook", "renewed", "route", "task", "token"),
+        *("began", "deadline", "doc", "ended", "is_hook", "lease", "renewed", "route", "task", "token"),
     )
 
-    def __init__(self, shop: Workshop, doc: Doc, route: Route, began: float) -> None:
+    def __init__(self, shop: Workshop, doc: Doc, route: Route, began: float, lease: Lease | None) -> None:
         self._shop = shop
         self.doc = doc
         self.token: str = doc["token"]
+        self.lease = lease  # Where the job was claimed as part of a range.
         self.is_hook = doc["gate"] == HOOK
         self.route = Route(route.on_cancel) if self.is_hook and route.on_cancel else route
         self.began = self.renewed = began

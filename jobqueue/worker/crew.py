@@ -96,6 +96,7 @@ class Crew:
             if self._upkeep is not None:
                 await keeper.run(self._upkeep.stop_scheduling())
             await self._dispatcher.loop.stop(patience=5 if self._dispatcher.claiming else 0.5)
+            await self._dispatcher.ranger.stop()
             while self.slots.running:
                 if time.monotonic() >= (self._orders.stop_at or 0):
                     self.slots.stop("the worker is stopping")
@@ -127,6 +128,7 @@ class Crew:
                 for loop in self._writer.loops:
                     await loop.stop(patience=1)
                 await self._writer.flush()
+                await self._dispatcher.ranger.leave()
         except (JobQueueError, TimeoutError) as error:
             if unstored := len(self._writer.held):
                 log.error("%d outcomes were not stored, so their jobs will run again: %r", unstored, error)

@@ -1,24 +1,32 @@
 """Filling free slots: find the next jobs, claim them in one write, start them."""
 
 import asyncio
+import contextlib
 import itertools
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
-from jobqueue.model.document import ACTIVE, READY, RUN, Doc
+from jobqueue.model.document import ACTIVE, RUN, Doc
 from jobqueue.model.errors import DatabaseRefused, QueueUnavailable
 from jobqueue.runtime.loop import Backoff, Loop, OnError
 from jobqueue.runtime.tasks import cancel, spawn
 from jobqueue.store import claims
+from jobqueue.store.ranges.board import Lease
 from jobqueue.store.store import BATCH, Store
 from jobqueue.worker.admission import Admission, Admitted
 from jobqueue.worker.config import Config
 from jobqueue.worker.outlook import Outlook
+from jobqueue.worker.ranger import Ranger
 from jobqueue.worker.routes import Routes
 from jobqueue.worker.slots import Slots
 from jobqueue.worker.writer import Writer
+
+T = TypeVar("T")
+
+_UNSTORED_PER_SLOT = 8  # More outcomes than this mean that the database is behind, and claims would add to that.
 
 
 @dataclass(slots=True)
@@ -47,6 +55,7 @@ class Dispatcher:
     ) -> None:
         self.loop = Loop("claiming jobs", self._step, on_error)
         self.outlook = Outlook(store, admission, config.poll_interval, self.loop.wake, writer.repair)
+        self.ranger = Ranger(store, self.outlook.scanner, admission)
         self.claiming: dict[str, tuple[float, list[str]]] = {}
         self.open = True
         self._store = store
@@ -94,9 +103,10 @@ class Dispatcher:
     async def _fill(self) -> float:
         outlook, admission = self.outlook, self._admission
         self._serve_memory()
-        # Outcomes that pile up mean the database is behind, and more claims would only add to that.
-        if self._free() <= 0 or len(self._writer.pending) > 2 * self._config.concurrency:
+        if self._free() <= 0:
             self._full_since = min(self._full_since, time.monotonic())
+            return math.inf
+        if len(self._writer.pending) > _UNSTORED_PER_SLOT * self._config.concurrency:
             return math.inf
         was_full_for, self._full_since = time.monotonic() - self._full_since, math.inf
         await outlook.refresh(was_full_for)
@@ -106,7 +116,12 @@ class Dispatcher:
             return 0
         if outlook.hooks_owed and await self._run_hooks(free):
             return 0
-        if found := await outlook.scanner.next(free, admission.accepts):
+        if await self.ranger.is_next(free):
+            await self._run_range()
+            return 0
+        if (found := await self.ranger.scan(free)) is None:
+            return 0
+        if found:
             await self._run(found)
             return 0
         pause = min(outlook.seconds_to_next(), admission.next_try())
@@ -136,7 +151,7 @@ class Dispatcher:
             self._reserved = 0
         slots = min(self._config.concurrency, BATCH)
         reading = None
-        if len(admitted.docs) == len(found) and scanner.should_read_ahead(slots):
+        if len(admitted.docs) == len(found) and not self.ranger.is_near and scanner.should_read_ahead(slots):
             reading = spawn(scanner.read_ahead(slots, self._admission.accepts))
         try:
             claimed = await self._claim(admitted, began)
@@ -147,36 +162,55 @@ class Dispatcher:
             await reading
         if admitted.seats:
             scanner.contention.narrow(1)  # Workers compete for the seats here, and spreading would only shuffle jobs.
-        elif admitted.docs and not scanner.exhausted:  # A race for the last few jobs is no backlog.
+        elif admitted.docs and not scanner.floors.exhausted:  # A race for the last few jobs is no backlog.
             scanner.contention.learn(claimed.lost / len(admitted.docs))
         if len(claimed.won) < len(found):
-            for doc in found:
-                if doc.get("gate") == READY:
-                    scanner.note(doc)  # Passed over, so the next scan starts here again.
+            scanner.put_back(found)
         if admitted.grants:
             await asyncio.sleep(0)  # The handlers start, and only then are their starts dated.
             await self._admission.confirm(admitted, claimed.won)
 
+    async def _run_range(self) -> None:
+        if self.outlook.settings_stale or (free := min(self._free(), BATCH)) <= 0:
+            return
+        began = time.monotonic()
+        take = self.ranger.take(free, self._config.lease, {attempt.token for attempt in self._writer.held})
+        with self._claiming(free, []) as token:
+            won = await self._see_through(lambda: take.jobs(token))
+            self._start(won, len(won), began, take.lease)
+        self.ranger.took(take)
+
     async def _claim(self, admitted: Admitted, began: float) -> claims.Claimed:
-        docs, token, lease = admitted.docs, next(self._tokens), self._config.lease
-        self.claiming[token] = (time.monotonic(), [doc["_id"] for doc in docs])
-        self._reserved = len(docs)
-        backoff = Backoff("claiming jobs", self.loop.backoff.on_error)
+        docs, lease = admitted.docs, self._config.lease
+        with self._claiming(len(docs), [doc["_id"] for doc in docs]) as token:
+            claimed = await self._see_through(lambda: claims.claim(self._store, docs, token, lease, admitted.seats))
+            self._start(claimed.won, len(docs), began)
+        return claimed
+
+    @contextlib.contextmanager
+    def _claiming(self, slots: int, ids: list[str]) -> Iterator[str]:
+        token = next(self._tokens)
+        self.claiming[token], self._reserved = (time.monotonic(), ids), slots
         try:
-            while True:
-                try:
-                    claimed = await claims.claim(self._store, docs, token, lease, admitted.seats)
-                    break
-                except (QueueUnavailable, DatabaseRefused) as error:
-                    await backoff.after(error)  # The write may have landed, so it is seen through.
-            self._counts.tried += len(docs)
-            self._counts.won += len(claimed.won)
-            # After a whole lease, another worker may have these jobs, and their permits have lapsed.
-            self._slots.start(claimed.won, stopped=not self.open or time.monotonic() - began > lease)
-            return claimed
+            yield token
         finally:
             self._reserved = 0
             del self.claiming[token]
+
+    async def _see_through(self, claim: Callable[[], Awaitable[T]]) -> T:
+        """A claim that failed may have landed, so it is repeated until its result is known."""
+        backoff = Backoff("claiming jobs", self.loop.backoff.on_error)
+        while True:
+            try:
+                return await claim()
+            except (QueueUnavailable, DatabaseRefused) as error:
+                await backoff.after(error)
+
+    def _start(self, won: list[Doc], tried: int, began: float, lease: Lease | None = None) -> None:
+        self._counts.tried += tried
+        self._counts.won += len(won)
+        # After a whole lease, another worker may have these jobs, and their permits have lapsed.
+        self._slots.start(won, lease, stopped=not self.open or time.monotonic() - began > self._config.lease)
 
     def _serve_memory_in(self, seconds: float) -> None:
         # Apart from the loop's step, so that memory-only jobs run on while the database is away.

@@ -9,14 +9,20 @@ from jobqueue.model.errors import JobStopped
 from jobqueue.runtime.loop import Loop, OnError
 from jobqueue.runtime.tasks import call_in
 from jobqueue.store import claims
+from jobqueue.store.ranges.board import read_leases
+from jobqueue.store.ranges.fence import write_down
 from jobqueue.store.store import Store
 from jobqueue.worker.attempt import ABANDON_AFTER, Attempt
 
 _LOOK_EVERY = 0.4
+_QUICK = 0.1
 
 
 class Leases:
-    """`claiming` holds the claims under way, by token: one whose reply is late may already hold its jobs."""
+    """`claiming` holds the claims under way, by token: one whose reply is late may already hold its jobs.
+
+    A claim from a range lists no ids there, as only the reply names them.
+    """
 
     def __init__(
         self,
@@ -44,8 +50,11 @@ class Leases:
         began = time.monotonic()
         call_in(self._worker_loop, self._see_worker)
         attempts = [each for each in list(self._held) if each.doc.get("persistent") is not False]
+        slow = [each for each in attempts if began - each.began > min(_QUICK, self._lease / 6)]
+        unwritten = {each.lease for each in slow if each.lease and not each.lease.written}
+        await write_down(self._store, unwritten, self._timeout)
         await self._renew(attempts, began)
-        await self._notice_losses([each for each in attempts if began - each.began > 0.1 and not each.ended])
+        await self._notice_losses([each for each in slow if not each.ended])
         return min(_LOOK_EVERY, self._lease / 6) - (time.monotonic() - began)
 
     async def _renew(self, attempts: list[Attempt], now: float) -> None:
@@ -64,11 +73,16 @@ class Leases:
             ids[attempt.token].append(attempt.doc["_id"])
         for token, (since, claimed) in list(self._claiming.items()):
             if answering and now - since >= self._lease / 3:
-                ids[token] += claimed
+                ids[token] += claimed or await self._leased_under(token)
         if ids:
             await claims.renew(self._store, ids, self._lease, self._timeout)
             for attempt in due:
                 attempt.renewed = now
+
+    async def _leased_under(self, token: str) -> list[str]:
+        leases = [lease for lease in await read_leases(self._store, self._timeout) if lease.token == token]
+        await write_down(self._store, leases, self._timeout)
+        return [job_id for lease in leases for job_id in lease.ids]
 
     async def _notice_losses(self, attempts: list[Attempt]) -> None:
         if attempts:

@@ -86,7 +86,7 @@ class Outlook:
         elif was_full_for > max(0.02, 3 * self._survey_cost) or (affordable and not self.feed.prompt):
             # Next to a job that took this long, a survey is cheap, and it sees adds whose news is on its way.
             await self._survey()
-        elif (self._lanes_stale and self.scanner.exhausted) or (
+        elif (self._lanes_stale and self.scanner.floors.exhausted) or (
             affordable and (self._lanes_stale or self.scanner.contention)
         ):
             await self._survey(lanes_only=True)

@@ -14,6 +14,8 @@ from jobqueue.runtime.loop import Backoff
 from jobqueue.runtime.tasks import spawn
 from jobqueue.store import claims, queries
 from jobqueue.store.failures import ONE_DOCUMENT
+from jobqueue.store.ranges.board import Lease
+from jobqueue.store.ranges.fence import write_down_once
 from jobqueue.store.store import Store
 
 T = TypeVar("T")
@@ -26,6 +28,7 @@ class Holder(Protocol):
     token: str
     deadline: float
     is_hook: bool
+    lease: Lease | None
 
     def check_running(self) -> None: ...
 
@@ -55,6 +58,8 @@ class Reporter:
             change.log["date"] = store.clock.now()
         event, change.event = change.event, ""
         if option(doc, "persistent"):
+            if (lease := attempt.lease) and not lease.written:
+                await self._patiently(lambda: write_down_once(store, lease))
             stamp = store.hub.stamp()
             held = await self._patiently(lambda: claims.report(store, job_id, attempt.token, change, event, stamp))
         else:

@@ -12,6 +12,7 @@ from jobqueue.model.document import ACTIVE, Doc, split_lane
 from jobqueue.model.errors import JobStopped
 from jobqueue.model.outcomes import UNSTARTED, Outcome
 from jobqueue.model.records import AttemptRecord
+from jobqueue.store.ranges.board import Lease
 from jobqueue.store.registry import COUNTERS
 from jobqueue.store.store import Store
 from jobqueue.telemetry import tracing
@@ -49,7 +50,7 @@ class Slots:
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = math.inf
 
-    def start(self, docs: list[Doc], stopped: bool = False) -> None:
+    def start(self, docs: list[Doc], lease: Lease | None = None, stopped: bool = False) -> None:
         """Run claimed jobs, or with `stopped` hand them straight back."""
         shop, began, soonest = self._shop, time.monotonic(), math.inf
         shop.traced = tracing.is_configured()
@@ -57,7 +58,7 @@ class Slots:
             name = doc.get("name")
             route = self._routes.get(name) or self._routes.get(split_lane(doc["lane"])[0])
             assert route is not None, "only accepted lanes are claimed"
-            attempt = Attempt(shop, doc, route, began)
+            attempt = Attempt(shop, doc, route, began, lease)
             self.running.add(attempt)
             self._writer.held.add(attempt)
             if route.concurrency:

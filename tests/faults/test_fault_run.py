@@ -28,6 +28,7 @@ def test_a_short_seed_with_every_kind_of_fault_has_no_violation(fault_run):
     output = fault_run(f"--seed 1 --jobs 3000 --faults {len(KINDS)} --gap 2", code=0)
     assert total(output, "adds acknowledged") >= 3000
     assert [total(output, f"  {kind}") for kind in KINDS] == [1] * len(KINDS)
+    assert total(output, "  from ranges") > 0
     assert total(output, "violations") == 0
 
 

@@ -207,3 +207,19 @@ async def test_operators_can_look_at_it(either):
     assert (await either.review())["stalled"] == 0
     await either.drop()
     assert (await either.summary())["total"] == 0
+
+
+@pytest.mark.parametrize("delay", [0, 0.01])
+async def test_a_backlog_added_in_bulk_runs_in_order_and_keeps_each_result(either, delay):
+    jobs = await add(either, *({"data": number, "delay": delay} for number in range(210)))
+    await asyncio.sleep(delay)
+    await either.cancel_job(jobs.pop())
+    ran = []
+
+    async def double(job):
+        ran.append(job.data)
+        return 2 * job.data
+
+    await either.process(double, concurrency=50, until_idle=True)
+    assert ran == list(range(209))
+    assert [job.result for job in await either.find_jobs(300, status="completed")] == [2 * n for n in reversed(ran)]

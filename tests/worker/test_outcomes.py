@@ -166,3 +166,14 @@ async def test_logs_name_the_job_and_never_its_data(q, caplog):
         await run(q, nothing, data="card-4242")
     assert f"{job.id} (charge)" in caplog.text
     assert "card-4242" not in caplog.text
+
+
+async def test_results_that_are_stored_together_each_keep_their_own_value_and_type(q):
+    results = [1, 1.0, True, "$status", "$$REMOVE", {"$literal": 1}, {}, [], [[0]], "x" * 20_000, None, 0, ""] * 3
+    jobs = await q.add_jobs([q.create_job(data=number) for number in range(len(results))])
+
+    async def handler(job):
+        return results[job.data]
+
+    await q.process(handler, concurrency=len(jobs), until_idle=True)
+    assert [repr((await q.get_job(job)).result) for job in jobs] == list(map(repr, results))

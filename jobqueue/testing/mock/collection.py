@@ -4,7 +4,7 @@ import asyncio
 import functools
 import threading
 from collections import Counter
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from typing import Any, ParamSpec, Self, TypeVar
 
 from bson import Timestamp
@@ -13,7 +13,7 @@ from pymongo import DeleteMany, IndexModel, UpdateMany
 from pymongo.errors import BulkWriteError, DuplicateKeyError
 from pymongo.results import BulkWriteResult, DeleteResult, UpdateResult
 
-from jobqueue.model.document import Doc
+from jobqueue.model.document import BULK, Doc
 from jobqueue.testing.mock.indexes import UNIQUE_FIELDS, UniqueKeys, hinted
 from jobqueue.testing.mock.values import Stamp, from_mock, to_mock, to_query
 
@@ -72,7 +72,9 @@ class Collection:
         keys = UniqueKeys(self._collection)
 
         def insert(doc: Doc) -> Counter[str]:
-            doc = to_mock(doc) | {name: Stamp.next() for name, value in doc.items() if value == Timestamp(0, 0)}
+            doc = _not_bulk(to_mock(doc)) | {
+                name: Stamp.next() for name, value in doc.items() if value == Timestamp(0, 0)
+            }
             keys.move({}, doc)
             try:
                 self._collection.insert_one(doc)
@@ -130,9 +132,11 @@ class Collection:
 
     def _update(self, query: Doc, update: Any, hint: Any) -> int:
         """A duplicate key leaves the whole statement undone, which is one of the things that a server may do."""
+        if isinstance(update, list):
+            return sum(self._update({**query, "_id": job_id}, each, hint) for job_id, each in _one_by_one(update))
         query, update = hinted(to_query(query), hint), to_mock(update)
         stamped = update.pop("$currentDate", {})
-        fields, unset = update.get("$set", {}), update.get("$unset", {})
+        fields, unset = _not_bulk(update.get("$set", {})), update.get("$unset", {})
         if not stamped and UNIQUE_FIELDS.keys().isdisjoint([*fields, *unset]):
             return int(self._collection.update_many(query, update).matched_count)
         docs, keys = list(self._collection.find(query, dict(UNIQUE_FIELDS))), UniqueKeys(self._collection)
@@ -154,6 +158,23 @@ class Collection:
         for group in groups if picked else ():
             group["first"] = {name: value for name, value in group["first"].items() if name in picked}
         return groups
+
+
+def _not_bulk(fields: Doc) -> Doc:
+    """Range leases need update pipelines, which mongomock lacks. Under any other `rev` a job is claimed by itself."""
+    if fields.get("rev") == BULK:
+        fields["rev"] = f"{BULK}:mock"
+    return fields
+
+
+def _one_by_one(pipeline: list[Doc]) -> Iterator[tuple[str, Doc]]:
+    """The store's one update pipeline for jobs, which gives each its own result, as plain updates."""
+    fields = dict(pipeline[0]["$set"])
+    results, position = fields.pop("result")["$arrayElemAt"]
+    unset = {name: 1 for name, value in fields.items() if value == "$$REMOVE"}
+    same = {name: value["$literal"] for name, value in fields.items() if name not in unset}
+    for job_id, result in zip(position["$indexOfArray"][0]["$literal"], results["$literal"], strict=True):
+        yield job_id, {"$set": {**same, "result": result}, "$unset": unset}
 
 
 def _each(items: Sequence[T], write: Callable[[T], Counter[str]], ordered: bool) -> Doc:

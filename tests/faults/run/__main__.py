@@ -105,6 +105,7 @@ def totals(history):
         "jobs stored": len(stored),
         **Counter(f"  {job.status}" for job in stored),
         "runs": sum(map(len, runs)),
+        "  from ranges": history.leased,
         "stalls": sum(kind == "JobStalled" for job in stored for _, kind in job.failures),
         "faults": len(history.faults),
         **dict(sorted(Counter(f"  {fault.kind}" for fault in history.faults).items())),

@@ -86,6 +86,7 @@ class History:
     stored: dict = field(default_factory=dict)  # By job id.
     faults: list = field(default_factory=list)
     crashes: list = field(default_factory=list)
+    leased: int = 0  # Runs that were claimed as part of a range.
 
     def read_journals(self, folder):
         for path in folder.glob("*.journal"):
@@ -100,6 +101,8 @@ class History:
                 case "start", (job_id, attempt, claimed):
                     running[job_id, attempt] = run = Run(job_id, attempt, process, claimed, at)
                     self.runs[job_id].append(run)
+                case "leased", _:
+                    self.leased += 1
                 case "end", (job_id, attempt, ending):
                     if run := running.pop((job_id, attempt), None):
                         run.end, run.ending = at, ending

@@ -5,10 +5,12 @@ SEATS = 2  # For the name `seated`.
 RATE = 12  # A second, for the name `rated`.
 TICK = 1.0
 SMALLEST_BATCH = 40
+FLOOD = 250
 SCRIPT = ("sleep", "fails", "lingers")
 ALWAYS = 1000
 
 _PRIORITIES = ("low", "normal", "medium")
+_FLOOD_PRIORITY = 35
 
 
 def batch(random, producer, number, size, now):
@@ -41,6 +43,11 @@ def batch(random, producer, number, size, now):
     add(name="threaded", sleep=0.01)
     for _ in range(max(2, size // 100)):
         add(fails=random.choice((1, 1, 2)))
+    if number % 3 == 0:
+        # Enough in a row to be leased in ranges. Some take long enough for their lease to be written down.
+        naps = random.choice(([0], [0, 0.02, 0.05], [0, 0.05, 0.6]))
+        for _ in range(max(FLOOD, size - len(specs))):
+            add(priority=_FLOOD_PRIORITY, **({"sleep": nap} if (nap := random.choice(naps)) else {}))
     while len(specs) < size:
         add(priority=random.choice(_PRIORITIES))
     return specs

@@ -5,6 +5,7 @@ import time
 from contextlib import contextmanager
 
 from jobqueue import current_job
+from jobqueue.model.document import is_range_claim
 
 GRACE = 1
 
@@ -18,6 +19,8 @@ async def work(q, settings, journal):
     def recorded(job):
         run = job.id, job.process_count
         journal.write("start", *run, job.date_started.timestamp())
+        if is_range_claim(job._doc):
+            journal.write("leased")
         ending = "stopped"
         try:
             yield

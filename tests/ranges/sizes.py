@@ -1,0 +1,2 @@
+BACKLOG = 400  # Enough for a range.
+SLOTS = 40
