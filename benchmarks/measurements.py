@@ -82,7 +82,7 @@ INSERT_MANY = work("insert_many", "adds:insert", jobs=FULL, batch=1000)
 _TRICKLE = {"jobs": 150, "concurrency": 100, "warm_up": 10, "gap": 0.02}
 LATENCY = work("add to start", "latency:add_to_start", **_TRICKLE)
 AGENDA_LATENCY = peer("Agenda", "agenda_mongodb:addToStart", environments.AGENDA, **_TRICKLE)
-IDLE = work("idle worker", "latency:idle", seconds=10, once=True)
+IDLE = work("idle worker", "latency:idle", seconds=10)
 TEN_ALONE = work("with none", "latency:ten_ready", once=True)
 TEN_BEHIND = work("ten jobs behind blocked ones", "latency:ten_ready", backlog=500_000, once=True)
 

@@ -24,7 +24,7 @@ COUNTS = ("stalled", "terminated", "expired", "deleted", "repaired")
 _PATIENCE = 2.0
 _LOOK_EVERY = 0.5
 _AUDIT_EVERY = 60.0
-# An idle queue is spared most reads of its range leases. They are still seen by the time a default lease ends.
+# A queue without range leases is spared most reads of them. A new one is still seen by the time a default lease ends.
 _BOARDS_EVERY_PASSES = 3
 _BOARDS_EVERY = 11.0
 
@@ -61,8 +61,7 @@ class Reviewer:
         asked = time.monotonic()
         self._passes += 1
         if self._passes >= _BOARDS_EVERY_PASSES or asked >= self._boards_at:
-            await take_over(store)
-            self._passes, self._boards_at = 0, asked + _BOARDS_EVERY
+            self._passes, self._boards_at = 0, 0 if await take_over(store) else asked + _BOARDS_EVERY
         deadlines = await earliest(store, (*LEASED, *RESTING))
         if time.monotonic() - asked > _PATIENCE:
             self.saw_trouble()

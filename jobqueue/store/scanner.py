@@ -3,7 +3,7 @@
 import math
 import time
 
-from jobqueue.model.document import READY, Doc
+from jobqueue.model.document import BULK, READY, Doc
 from jobqueue.store.contention import Contention
 from jobqueue.store.floors import Accepts, Floors
 from jobqueue.store.places import FIRST, after, is_placed, place_of
@@ -61,7 +61,7 @@ class Scanner:
         self._asked_after, self._asked_at = now - self._asked_at, now
         if leased is not None:
             self._drop_ahead()
-            return await self._read(most, accepts, {"_id": {"$nin": leased}})
+            return await self._read(most, accepts, {"$nor": [{"_id": {"$in": leased}, "rev": BULK}]})
         self._check_ahead(accepts)
         if not self._ahead and (newcomer := self._take_newcomer(accepts)):
             return [newcomer]

@@ -26,8 +26,6 @@ from jobqueue.worker.writer import Writer
 
 T = TypeVar("T")
 
-_UNSTORED_PER_SLOT = 8  # More outcomes than this mean that the database is behind, and claims would add to that.
-
 
 @dataclass(slots=True)
 class Claims:
@@ -106,7 +104,7 @@ class Dispatcher:
         if self._free() <= 0:
             self._full_since = min(self._full_since, time.monotonic())
             return math.inf
-        if len(self._writer.pending) > _UNSTORED_PER_SLOT * self._config.concurrency:
+        if self._writer.is_behind(self._config.concurrency):
             return math.inf
         was_full_for, self._full_since = time.monotonic() - self._full_since, math.inf
         await outlook.refresh(was_full_for)

@@ -50,11 +50,13 @@ class Leases:
         began = time.monotonic()
         call_in(self._worker_loop, self._see_worker)
         attempts = [each for each in list(self._held) if each.doc.get("persistent") is not False]
-        slow = [each for each in attempts if began - each.began > min(_QUICK, self._lease / 6)]
-        unwritten = {each.lease for each in slow if each.lease and not each.lease.written}
+        slow = [each for each in attempts if began - each.began > _QUICK and not each.ended]
+        due = [each for each in attempts if began - each.renewed >= self._lease / 3]
+        # Renewals and cancels go by the token on the job. An outcome that is on its way needs none.
+        unwritten = {each.lease for each in (*slow, *due) if each.lease and not each.lease.written}
         await write_down(self._store, unwritten, self._timeout)
         await self._renew(attempts, began)
-        await self._notice_losses([each for each in slow if not each.ended])
+        await self._notice_losses(slow)
         return min(_LOOK_EVERY, self._lease / 6) - (time.monotonic() - began)
 
     async def _renew(self, attempts: list[Attempt], now: float) -> None:

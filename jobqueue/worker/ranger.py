@@ -29,6 +29,7 @@ class Ranger:
         self._near: float | None = None  # The priority whose BULK jobs the next scan is likely to meet.
         self._leases: list[Lease] = []  # This worker's, as far as it knows still on their boards.
         self._extending: asyncio.Task[None] | None = None
+        self._large = False  # Whether claims have been large of late.
         self._large_at = -math.inf
 
     @property
@@ -37,8 +38,10 @@ class Ranger:
 
     async def is_next(self, free: int) -> bool:
         """Whether the next jobs can be leased without a scan."""
+        now = time.monotonic()
         if free >= _LARGE_CLAIM:
-            self._large_at = time.monotonic()
+            self._large_at = now
+        self._large = now - self._large_at < _LARGE_FOR
         if self._extending and (self._extending.done() or not self._range or self._range.left < free):
             extending, self._extending = self._extending, None
             await extending
@@ -72,9 +75,9 @@ class Ranger:
         """The next jobs to claim one by one. None if they are a range's, or the board must be read first."""
         scanner, accepts = self._scanner, self._admission.accepts
         near, self._near = self._near, None
-        board = await read_board(self._store, near) if near is not None and self._suits([]) else None
+        board = await read_board(self._store, near) if near is not None and self._large else None
         found = await scanner.next(free, accepts, board.leased if board else None)
-        if not self._suits([]):
+        if not self._large:
             return found
 
         def is_loose(doc: Doc) -> bool:
@@ -103,7 +106,7 @@ class Ranger:
         await forget(self._store, self._leases)
 
     def _suits(self, lanes: list[str]) -> bool:
-        return time.monotonic() - self._large_at < _LARGE_FOR and all(map(self._admission.is_unlimited, lanes))
+        return self._large and all(map(self._admission.is_unlimited, lanes))
 
     async def _join(self, board: Board, first: Doc) -> bool:
         """Use the board's range, or open one. False if these jobs are better claimed one by one."""

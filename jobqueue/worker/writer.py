@@ -14,6 +14,10 @@ from jobqueue.store.settle import repair, settle
 from jobqueue.store.store import BATCH, Store
 from jobqueue.worker.attempt import Attempt
 
+_WAITING_PER_SLOT = 2
+_WAITING_WHILE_QUICK = 8  # Large batches keep the server busy between one write and the next.
+_QUICK_WRITE = 0.05
+
 
 class Writer:
     """An outcome stays here, and its lease is renewed, until the database has it."""
@@ -30,12 +34,17 @@ class Writer:
         self.loops = [self._plain, self._keyed, self._follow_ups]
         self._store = store
         self._owing: list[Doc] = []
+        self._took = 0.0  # The last write.
         self._settling = False
         self._repair_wanted = False
 
     @property
     def busy(self) -> bool:
         return bool(self.pending or self.pending_keyed or self._owing or self._settling or self._repair_wanted)
+
+    def is_behind(self, slots: int) -> bool:
+        """Whether more claims would only add to the outcomes that wait, whose jobs a crash would run again."""
+        return len(self.pending) > slots * (_WAITING_WHILE_QUICK if self._took < _QUICK_WRITE else _WAITING_PER_SLOT)
 
     def put(self, attempt: Attempt, outcome: Outcome) -> None:
         if attempt.doc.get("persistent") is False:
@@ -72,11 +81,13 @@ class Writer:
         batch = {attempt.doc["_id"]: attempt for attempt in itertools.islice(pending, BATCH)}
         if batch:
             endings = {job_id: (each.doc, each.token, pending[each]) for job_id, each in batch.items()}
+            began = time.monotonic()
             try:
                 changed = await claims.conclude(self._store, endings)
             except BaseException:
                 self.repair()  # Some of the batch may be stored, and owe follow-ups.
                 raise
+            self._took = time.monotonic() - began
             for attempt in batch.values():
                 del pending[attempt]
             self.held.difference_update(batch.values())

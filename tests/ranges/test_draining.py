@@ -138,20 +138,22 @@ async def test_limits_hold(q, jobs):
     assert most == 25
 
 
-async def test_handlers_report_and_fail_and_retry(q, jobs):
+@pytest.mark.parametrize("reporting", [False, True])
+async def test_handlers_report_and_fail_and_retry_with_no_poll(q, jobs, reporting):
     async def handler(job):
-        if job.data % 3 == 0:
+        if reporting and job.data % 3 == 0:
             await job.update_progress(50)
             await job.set("start", job.process_count)
         if job.data % 2 and not job.retry_count:
             raise ValueError
         return job.data
 
-    await q.process(handler, concurrency=SLOTS, until_idle=True)
+    async with q.worker(handler, concurrency=SLOTS, **NO_POLLING):
+        await counts(q, BACKLOG, timeout=10, status="completed")
     for job in await q.find_jobs(limit=BACKLOG):
         starts = 1 + job.data % 2
         assert (job.status, job.result, job.process_count) == ("completed", job.data, starts)
-        assert job.state == ({} if job.data % 3 else {"start": starts})
+        assert job.state == ({"start": starts} if reporting and job.data % 3 == 0 else {})
 
 
 async def test_a_stop_hands_leased_jobs_back_at_no_cost(q, jobs):

@@ -12,8 +12,6 @@ from jobqueue.store.ranges.board import Lease, board_id, leases_on, read_leases
 from jobqueue.store.statements import to_update
 from jobqueue.store.store import BATCH, Store
 
-_OWNERS_TURN = 1.0  # A live worker has written its lease down by then.
-
 
 def needs_fence(store: Store, doc: Doc) -> bool:
     return doc.get("rev") == BULK and is_placed(doc) and doc["seq"] >= store.fenced.get(doc["priority"], FIRST)
@@ -36,11 +34,10 @@ async def fence(store: Store, docs: Iterable[Doc]) -> None:
 
 
 async def close(store: Store, priority: float, seq: Timestamp, end: Timestamp) -> Doc:
-    """End the range, and list nothing before `end` again, unless the range starts after `seq`. Returns the board."""
-    stays = {"$gt": ["$range.from", seq]}
+    """Have no job up to `seq` leased from now on. If the board must move its end for that, it moves to `end`."""
     fields = {
-        "range": {"$cond": [stays, "$range", "$$REMOVE"]},
-        "end": {"$cond": [stays, "$end", {"$max": ["$end", end]}]},
+        "range": {"$cond": [{"$gt": ["$range.from", seq]}, "$range", "$$REMOVE"]},
+        "end": {"$cond": [{"$gt": ["$end", seq]}, "$end", end]},
     }
     board = await store.meta.find_one_and_update(
         {"_id": board_id(priority)},
@@ -77,12 +74,14 @@ async def forget(store: Store, leases: Iterable[Lease]) -> None:
         await store.call(lambda: store.meta.bulk_write(requests, ordered=False))
 
 
-async def take_over(store: Store) -> None:
-    """Write down the leases that their workers have left, so that their jobs stall like any other."""
+async def take_over(store: Store) -> bool:
+    """Write down the leases that their workers have left, so that their jobs stall. Returns whether there are any."""
     leases, now = await read_leases(store), store.clock.now()
-    if left := [lease for lease in leases if min(lease.started + _OWNERS_TURN, lease.at) <= now]:
+    # A live worker writes its lease down after a third of it.
+    if left := [lease for lease in leases if (lease.started + lease.at) / 2 <= now]:
         await write_down(store, left)
         # A worker whose reply was lost learns from the lease which jobs it holds.
         jobs = await store.by_ids([job_id for lease in left for job_id in lease.ids], {"token": 1})
         held = {str(doc.get("token")) for doc in jobs}
         await forget(store, [lease for lease in left if lease.token not in held])
+    return bool(leases)
