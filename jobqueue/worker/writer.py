@@ -15,7 +15,7 @@ from jobqueue.store.store import BATCH, Store
 from jobqueue.worker.attempt import Attempt
 
 _WAITING_PER_SLOT = 2
-_WAITING_WHILE_QUICK = 8  # Large batches keep the server busy between one write and the next.
+_WAITING_WHILE_QUICK = 16  # Large batches keep the server busy between one write and the next.
 _QUICK_WRITE = 0.05
 
 
