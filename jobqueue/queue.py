@@ -79,6 +79,12 @@ class Queue:
     ) -> None:
         self._join(Shared(backend_for(name, url, client, database), validate_both(job_options, {})))
 
+    @classmethod
+    def _of(cls, shared: Shared) -> Self:
+        queue = object.__new__(cls)
+        queue._join(shared)
+        return queue
+
     def _join(self, shared: Shared) -> None:
         self._shared = shared
         self._listeners = Listeners(lambda: shared.backend)
@@ -107,9 +113,7 @@ class Queue:
 
     def sibling(self, name: str) -> "Queue":
         """Another queue in the same database."""
-        queue = object.__new__(Queue)
-        queue._join(Shared(self._backend.sibling(name), {}))
-        return queue
+        return Queue._of(Shared(self._backend.sibling(name), {}))
 
     async def __aenter__(self) -> Self:
         return self

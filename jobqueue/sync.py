@@ -96,8 +96,7 @@ class SyncQueue:
         return twin
 
     def _join(self, shared: Shared) -> None:
-        self._queue: Queue = object.__new__(_QueueOfSyncJobs)
-        self._queue._join(shared)
+        self._queue: Queue = _QueueOfSyncJobs._of(shared)
         self._queue.__dict__["sync"] = self
         self._new_callback_thread()
         reset_after_fork(self, SyncQueue._new_callback_thread)
@@ -117,9 +116,7 @@ class SyncQueue:
     @cached_property
     def aio(self) -> Queue:
         """This queue, with methods that are awaited."""
-        queue = object.__new__(Queue)
-        queue._join(self._queue._shared)
-        return queue
+        return Queue._of(self._queue._shared)
 
     def __enter__(self) -> Self:
         return self

@@ -94,7 +94,7 @@ async def _add_stored(
                 if "parents" in doc:
                     doc["parents"] = [renamed.get(parent, parent) for parent in doc["parents"]]
         if transaction:
-            results = await transaction.insert(wave) if wave else []
+            results = await as_they_stand(store, await transaction.insert(wave)) if wave else []
         elif len(wave) == 1:
             results = [await connection.inserter.add(wave[0])]
         else:

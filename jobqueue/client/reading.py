@@ -16,7 +16,7 @@ from jobqueue.model.options import one_of
 from jobqueue.model.settings import Settings, blocked_by
 from jobqueue.runtime.background import blocking_calls
 from jobqueue.runtime.tasks import spawn, together
-from jobqueue.store import queries, registry
+from jobqueue.store import counts, queries, registry
 from jobqueue.store.backend import Backend
 from jobqueue.store.settings import read_settings
 from jobqueue.store.waiters import outcome_of, wait_in_memory
@@ -24,7 +24,7 @@ from jobqueue.store.waiters import outcome_of, wait_in_memory
 T = TypeVar("T")
 
 _FIRST_READ = 2.0
-_countable = one_of(*queries.COUNTABLE)
+_countable = one_of(*counts.COUNTABLE)
 
 
 class Reader(Link):
@@ -72,7 +72,7 @@ class Reader(Link):
         return await self.jobs(docs)
 
     async def count(self, wanted: Doc, most: int | None) -> int:
-        stored = await queries.count(await self.backend.store(), wanted, most)
+        stored = await counts.count(await self.backend.store(), wanted, most)
         total = stored + len(self.backend.hub.memory.find(wanted))
         return min(total, most or total)
 
@@ -80,14 +80,14 @@ class Reader(Link):
         _countable(field, "field")
         store = await self.backend.store()
         if field == "status" and not wanted:
-            counts = +await queries.summary(store)
+            tally = +await counts.summary(store)
         else:
-            counts = await queries.count_by(store, field, wanted)
+            tally = await counts.count_by(store, field, wanted)
         in_memory = self.backend.hub.memory.find(wanted)
-        counts += Counter(doc.get("error", {}).get("type") if field == "error" else doc.get(field) for doc in in_memory)
+        tally += Counter(doc.get("error", {}).get("type") if field == "error" else doc.get(field) for doc in in_memory)
         if field == "error":
-            del counts[None]
-        return dict(counts.most_common())
+            del tally[None]
+        return dict(tally.most_common())
 
     async def wait(self, job_id: str, timeout: float | None) -> Job:
         hub, began = self.backend.hub, asyncio.get_running_loop().time()

@@ -10,8 +10,8 @@ from jobqueue.model.document import LEASED, RESTING, TERMINATED, shown_status
 from jobqueue.runtime.loop import Loop
 from jobqueue.store import registry, retention, stalls
 from jobqueue.store.audit import audit
-from jobqueue.store.promote import earliest, overdue
-from jobqueue.store.ranges.fence import take_over
+from jobqueue.store.promote import BOARDS, earliest, overdue
+from jobqueue.store.ranges.leases import take_over
 from jobqueue.store.settle import repair
 from jobqueue.store.store import BATCH, Store
 
@@ -24,9 +24,6 @@ COUNTS = ("stalled", "terminated", "expired", "deleted", "repaired")
 _PATIENCE = 2.0
 _LOOK_EVERY = 0.5
 _AUDIT_EVERY = 60.0
-# A queue without range leases is spared most reads of them. A new one is still seen by the time a default lease ends.
-_BOARDS_EVERY_PASSES = 3
-_BOARDS_EVERY = 11.0
 
 
 class Reviewer:
@@ -38,7 +35,6 @@ class Reviewer:
         self._calm_at = 0.0
         self._audit_at = 0 if audit_now else time.monotonic() + _AUDIT_EVERY
         self._audited_to = ""
-        self._passes, self._boards_at = 0, 0.0
 
     def saw_trouble(self, _: object = None) -> None:
         """After an outage that it saw for itself, the reviewer gives workers a whole lease."""
@@ -59,13 +55,14 @@ class Reviewer:
         """A bounded share of the work. Returns its counts, and how soon there is more to do."""
         store, counts = self._store, dict.fromkeys(COUNTS, 0)
         asked = time.monotonic()
-        self._passes += 1
-        if self._passes >= _BOARDS_EVERY_PASSES or asked >= self._boards_at:
-            self._passes, self._boards_at = 0, 0 if await take_over(store) else asked + _BOARDS_EVERY
-        deadlines = await earliest(store, (*LEASED, *RESTING))
+        deadlines, boards_at = await earliest(store, (*LEASED, *RESTING), boards=True), math.inf
         if time.monotonic() - asked > _PATIENCE:
             self.saw_trouble()
+        if BOARDS in deadlines:
+            boards_at = await take_over(store)
+            deadlines |= await earliest(store, LEASED)
         pause = await self._reset_stalled(min(deadlines.get(gate, math.inf) for gate in LEASED), counts)
+        pause = min(pause, max(boards_at - store.clock.now(), _LOOK_EVERY))
         counts["repaired"] = await repair(store)
         if time.monotonic() >= self._audit_at:
             set_aside, self._audited_to = await audit(store, self._audited_to)

@@ -57,7 +57,7 @@ def validate_filter(given: Mapping[str, Any]) -> Doc:
 
 
 def matches(doc: Doc, wanted: Doc) -> bool:
-    """Whether a job in memory passes a validated filter. `store.queries` asks MongoDB the same."""
+    """Whether a job in memory passes a validated filter. `store.selection` asks MongoDB the same."""
     return doc["status"] in VISIBLE and all(_passes(doc, name, value) for name, value in wanted.items())
 
 

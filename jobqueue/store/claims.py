@@ -9,6 +9,7 @@ from jobqueue.model import attempts
 from jobqueue.model.change import Change
 from jobqueue.model.document import ACTIVE, ENDED, Doc, is_range_claim
 from jobqueue.model.outcomes import Outcome
+from jobqueue.store.ranges.fence import fence
 from jobqueue.store.statements import to_update
 from jobqueue.store.store import Store
 from jobqueue.store.writes import apply, plan, write
@@ -21,6 +22,7 @@ class Claimed:
 
 
 async def claim(store: Store, docs: list[Doc], token: str, lease: float, seats: Mapping[str, list[str]]) -> Claimed:
+    await fence(store, docs, at_the_front=True)
     now = store.clock.now()
     by_id = {doc["_id"]: doc for doc in docs}  # However it was found, a job is claimed once.
     shared: dict[int, Change] = {}

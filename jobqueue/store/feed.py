@@ -114,8 +114,8 @@ class Feed:
 
 
 def _revs(store: Store, events: str, gates: str) -> Doc:
-    """Matches the `rev` of other processes' writes. The hub has told this one of its own."""
-    return {"$regex": f"^({events}):({gates}):(?!{store.hub.origin}|bulk)"}
+    """Matches the `rev` of other processes' writes. The hub has told this one of its own. BULK names no process."""
+    return {"$regex": f"^(?!{BULK}$)({events}):({gates}):(?!{store.hub.origin})"}
 
 
 def _inserts(store: Store) -> Doc:

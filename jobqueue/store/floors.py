@@ -19,6 +19,7 @@ Accepts: TypeAlias = Callable[[str], bool]  # Whether the worker can take the jo
 class Floors:
     def __init__(self) -> None:
         self.news: dict[tuple[str, float], Timestamp] = {}
+        self.news_taken = 0
         self.by_priority: dict[float, Timestamp] = {}
         self.unseen = math.inf  # Priorities from here on have not been looked at.
         self._heads: dict[str, Place] = {}  # No ready job of a lane sorts before its head.
@@ -62,6 +63,7 @@ class Floors:
             self._heads[lane] = min(self._heads.get(lane, (priority, seq)), (priority, seq))
             if lane in self._open and accepts(lane):
                 self.lower(priority, seq)
+        self.news_taken += len(self.news)
         self.news.clear()
         lanes = [lane for lane in self._heads if accepts(lane)]
         if not self._open.issuperset(lanes):

@@ -6,17 +6,22 @@ from collections.abc import Sequence
 from jobqueue.model.change import Change
 from jobqueue.model.document import BULK, BULK_FROM, QUEUED, READY, TIME, Doc
 from jobqueue.model.gates import place
-from jobqueue.store.schema import SLIM
+from jobqueue.store.schema import SLIM, starting_with
 from jobqueue.store.settle import settle
 from jobqueue.store.store import Store
 from jobqueue.store.writes import apply
 
 TIMED = (TIME, READY)
+BOARDS = "boards"
 
 
-async def earliest(store: Store, gates: Sequence[str]) -> dict[str, float]:
-    """The next deadline at each of these gates that has one."""
-    firsts = await store.firsts("deadline", {"gate": {"$in": gates}, "at": {"$gte": -math.inf}}, "gate", ("at",))
+async def earliest(store: Store, gates: Sequence[str], *, boards: bool = False) -> dict[str, float]:
+    """The next deadline at each of these gates that has one. With `boards`, also `BOARDS` if there are range leases."""
+    leased = {**starting_with("range"), "leases": {"$gt": {}}}
+    as_a_gate = [{"$match": leased}, {"$project": {"_id": BOARDS, "first": {"$literal": {"at": 0}}}}]
+    more = [{"$unionWith": {"coll": store.meta.name, "pipeline": as_a_gate}}] if boards else []  # Spares an idle call.
+    match = {"gate": {"$in": gates}, "at": {"$gte": -math.inf}}
+    firsts = await store.firsts("deadline", match, "gate", ("at",), *more)
     return {first["gate"]: first["at"] if isinstance(first["at"], int | float) else 0 for first in firsts}
 
 

@@ -4,8 +4,6 @@ from jobqueue.model.document import Doc
 from jobqueue.model.records import Limit
 from jobqueue.model.settings import Settings
 from jobqueue.store import schema
-from jobqueue.store.ranges.board import read_leases
-from jobqueue.store.ranges.fence import write_down
 from jobqueue.store.store import Store
 
 
@@ -22,8 +20,6 @@ async def read_settings(store: Store) -> Settings:
 
 async def write_setting(store: Store, name: str | None, fields: Doc, event: str = "") -> None:
     await store.prepare()
-    if fields.get("concurrency"):
-        await write_down(store, await read_leases(store))  # Jobs that are running count against it.
     setting_id = "config:queue" if name is None else f"config:name:{name}"
     update = {"$set": {**fields, "name": name, "rev": f"{event}::{store.hub.stamp()}"}}
     await store.call(lambda: store.meta.update_one({"_id": setting_id}, update, upsert=True))

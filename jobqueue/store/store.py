@@ -71,6 +71,7 @@ class Store:
         self.meta = self.database[f"{schema.PREFIX}{name}.meta"]
         # What this shows cannot be rolled back. A job is released on another's account only if it agrees.
         self.durable_jobs = self.jobs.with_options(read_concern=ReadConcern("majority"))
+        self.durable_meta = self.meta.with_options(read_concern=ReadConcern("majority"))
         self.bulk = Bulk(self.call, self.jobs)
         self._running: dict[str, asyncio.Task[None]] = {}
 
@@ -125,11 +126,11 @@ class Store:
 
         return await self.call(run)
 
-    async def firsts(self, index: str, match: Doc, key: str, fields: Sequence[str]) -> list[Doc]:
+    async def firsts(self, index: str, match: Doc, key: str, fields: Sequence[str], *more: Doc) -> list[Doc]:
         """The first job in an index for each value of `key`, at the cost of about one index key each."""
         order = next(each.document["key"] for each in schema.JOB_INDEXES if each.document["name"] == index)
         pick = {"_id": f"${key}", "first": {"$first": {name: f"${name}" for name in fields}}}
-        groups = await self.aggregate([{"$match": match}, {"$sort": dict(order)}, {"$group": pick}], hint=index)
+        groups = await self.aggregate([{"$match": match}, {"$sort": dict(order)}, {"$group": pick}, *more], hint=index)
         return [{key: group["_id"], **group["first"]} for group in groups]
 
     async def open(self) -> None:
@@ -152,7 +153,8 @@ class Store:
     async def drop(self) -> None:
         self.prepared = False
         # The format document goes first and last, so that it never vouches for indexes that are gone.
-        await self.call(self.meta.drop)
+        # Leases outlast their jobs, which would otherwise look free to claim.
+        await self.call(lambda: self.meta.delete_many({"$nor": [schema.starting_with("range")]}))
         await self.call(self.jobs.drop)
         await self.call(self.meta.drop)
         self.hub.publish("meta", schema.FORMAT_ID)

@@ -80,8 +80,8 @@ async def write(
     for _, change in moves if signed else ():
         change.set["edit"] = stamp
     with store.hub.writing():
-        if unchanged := [doc for doc, _ in moves if doc.get("rev") == BULK]:
-            await fence(store, unchanged)
+        if bulk := [doc for doc, _ in moves if doc.get("rev") == BULK]:
+            await fence(store, bulk)
         return await _write(store, moves, stamp, guard, in_order, may_share)
 
 

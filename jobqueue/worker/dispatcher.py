@@ -117,10 +117,10 @@ class Dispatcher:
         if await self.ranger.is_next(free):
             await self._run_range()
             return 0
-        if (found := await self.ranger.scan(free)) is None:
-            return 0
-        if found:
-            await self._run(found)
+        found = await self.ranger.scan(free)
+        if found.singly:
+            await self._run(found.singly, read_ahead=not found.before_range)
+        if found.singly or found.before_range:
             return 0
         pause = min(outlook.seconds_to_next(), admission.next_try())
         quiet = not self._slots.running and not self._writer.busy and admission.next_try() == math.inf
@@ -138,7 +138,7 @@ class Dispatcher:
         await self._claim(Admitted(docs[: max(self._free(), 0)]), time.monotonic())
         return True
 
-    async def _run(self, found: list[Doc]) -> None:
+    async def _run(self, found: list[Doc], read_ahead: bool) -> None:
         scanner, began = self.outlook.scanner, time.monotonic()
         # A pause or a limit that came during the scan must be read first.
         wanted = [] if self.outlook.settings_stale else found[: max(self._free(), 0)]
@@ -149,7 +149,7 @@ class Dispatcher:
             self._reserved = 0
         slots = min(self._config.concurrency, BATCH)
         reading = None
-        if len(admitted.docs) == len(found) and not self.ranger.is_near and scanner.should_read_ahead(slots):
+        if read_ahead and len(admitted.docs) == len(found) and scanner.should_read_ahead(slots):
             reading = spawn(scanner.read_ahead(slots, self._admission.accepts))
         try:
             claimed = await self._claim(admitted, began)

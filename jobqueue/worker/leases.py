@@ -9,8 +9,7 @@ from jobqueue.model.errors import JobStopped
 from jobqueue.runtime.loop import Loop, OnError
 from jobqueue.runtime.tasks import call_in
 from jobqueue.store import claims
-from jobqueue.store.ranges.board import read_leases
-from jobqueue.store.ranges.fence import write_down
+from jobqueue.store.ranges.leases import read_leases, write_down
 from jobqueue.store.store import Store
 from jobqueue.worker.attempt import ABANDON_AFTER, Attempt
 
@@ -82,7 +81,8 @@ class Leases:
                 attempt.renewed = now
 
     async def _leased_under(self, token: str) -> list[str]:
-        leases = [lease for lease in await read_leases(self._store, self._timeout) if lease.token == token]
+        durable = await read_leases(self._store, durable=True, timeout=self._timeout)
+        leases = [lease for lease in durable if lease.token == token]
         await write_down(self._store, leases, self._timeout)
         return [job_id for lease in leases for job_id in lease.ids]
 

@@ -9,6 +9,7 @@ from jobqueue.runtime.tasks import together
 from jobqueue.store import promote
 from jobqueue.store.feed import work_feed
 from jobqueue.store.hub import IN_DOUBT
+from jobqueue.store.ranges.leases import write_down_all
 from jobqueue.store.scanner import Scanner
 from jobqueue.store.settings import read_settings
 from jobqueue.store.store import Store
@@ -118,7 +119,10 @@ class Outlook:
 
     async def read_settings(self) -> None:
         self.settings_stale = False
-        self._admission.update(await read_settings(self._store))
+        settings = await read_settings(self._store)
+        if settings.limits and settings.limits != self._admission.settings.limits:
+            await write_down_all(self._store)  # Seats are counted on the jobs, and those that are running count too.
+        self._admission.update(settings)
         await self._store.prepare()  # Sets the queue up again after a drop.
 
     def _on_foreign_job(self, doc: Doc) -> None:

@@ -5,12 +5,15 @@ import itertools
 import math
 import time
 from collections.abc import Container
+from dataclasses import dataclass
 
 from jobqueue.model.document import Doc
 from jobqueue.runtime.tasks import cancel, spawn
-from jobqueue.store.ranges import leasing
+from jobqueue.store.ranges import listing
 from jobqueue.store.ranges.board import Board, Lease, Range, board_id, read_board
-from jobqueue.store.ranges.fence import forget, needs_fence
+from jobqueue.store.ranges.fence import needs_fence
+from jobqueue.store.ranges.leases import forget
+from jobqueue.store.ranges.take import Take
 from jobqueue.store.scanner import Scanner
 from jobqueue.store.store import Store
 from jobqueue.worker.admission import Admission
@@ -18,6 +21,12 @@ from jobqueue.worker.admission import Admission
 _LARGE_CLAIM = 20  # A lease costs about as much as claiming this many jobs one by one.
 _LARGE_FOR = 0.05
 _SHORTEST_RANGE = 200
+
+
+@dataclass(slots=True)
+class Found:
+    singly: list[Doc]  # The next jobs, to claim one by one.
+    before_range: bool = False  # The jobs after them may be a range's.
 
 
 class Ranger:
@@ -31,10 +40,9 @@ class Ranger:
         self._extending: asyncio.Task[None] | None = None
         self._large = False  # Whether claims have been large of late.
         self._large_at = -math.inf
-
-    @property
-    def is_near(self) -> bool:
-        return self._near is not None
+        # News can be of a job that committed late, between listed ones. A scan at the end of that list finds it.
+        self._scan_after = math.inf
+        self._news_covered = 0
 
     async def is_next(self, free: int) -> bool:
         """Whether the next jobs can be leased without a scan."""
@@ -54,49 +62,44 @@ class Ranger:
             self._range = None
         return self._range is not None
 
-    def take(self, count: int, seconds: float, held: Container[str]) -> leasing.Take:
+    def take(self, count: int, seconds: float, held: Container[str]) -> Take:
         """`held` are the tokens of the attempts whose outcomes are not stored yet."""
         assert self._range is not None
         board = board_id(self._range.priority)
         finished = [each for each in self._leases if each.board == board and (each.written or each.token not in held)]
-        return leasing.Take(self._store, self._range, count, seconds, finished)
+        return Take(self._store, self._range, int(min(count, self._scan_after)), seconds, finished)
 
-    def took(self, take: leasing.Take) -> None:
-        known = self._range
-        if known is None or take.lease is None:
-            return
-        self._leases = [*(lease for lease in self._leases if lease not in take.finished), take.lease]
-        # Of several workers, only the one whose lease passes the mark lists more.
-        passed = known.left <= leasing.LISTED_AT_ONCE // 2 < known.left + len(take.lease.ids)
-        if (passed or not known.left) and self._extending is None:
-            self._extending = spawn(leasing.extend(self._store, known))
+    def took(self, take: Take) -> None:
+        known, count = self._range, len(take.lease.ids) if take.lease else 0
+        self._leases = [lease for lease in (*self._leases, take.lease) if lease and lease not in take.dropped]
+        if known and take.range_goes_on and self._extending is None:
+            # Of several workers, only the one whose lease passes the mark lists more.
+            passed = known.left <= listing.LISTED_AT_ONCE // 2 < known.left + count
+            if passed or not known.left:
+                self._extending = spawn(listing.extend(self._store, known))
+        self._scan_after -= count
+        if not take.range_goes_on or not self._scan_after:
+            self._range = None
+        self._scan_after = self._scan_after or math.inf
 
-    async def scan(self, free: int) -> list[Doc] | None:
-        """The next jobs to claim one by one. None if they are a range's, or the board must be read first."""
-        scanner, accepts = self._scanner, self._admission.accepts
+    async def scan(self, free: int) -> Found:
+        """Where the scan comes to jobs that are for a range, it stops there, and the next one reads their board."""
+        scanner = self._scanner
         near, self._near = self._near, None
         board = await read_board(self._store, near) if near is not None and self._large else None
-        found = await scanner.next(free, accepts, board.leased if board else None)
-        if not self._large:
-            return found
-
-        def is_loose(doc: Doc) -> bool:
-            if not needs_fence(self._store, doc) or not self._suits([doc["lane"]]):
-                return True
-            return board is not None and board.priority == doc["priority"] and not board.reserves(doc)
-
-        loose = list(itertools.takewhile(is_loose, found))
-        if len(loose) == len(found):
-            return found
-        first = found[len(loose)]
-        if not loose and board and board.priority == first["priority"]:
+        docs = await scanner.next(free, self._admission.accepts, board.leased if board else None)
+        singly = list(itertools.takewhile(lambda doc: self._is_loose(doc, board), docs)) if self._large else docs
+        if len(singly) == len(docs):
+            return Found(docs)
+        first = docs[len(singly)]
+        if not singly and board and board.priority == first["priority"]:
             if scanner.contention:
                 scanner.contention.narrow(1)  # The scan may have skipped jobs, and a range needs no spreading.
-            elif not await self._join(board, first):
-                return found
+            elif not await self._is_worth_entering(board, first):
+                return Found(docs)
         self._near = first["priority"]
-        scanner.rewind(found[len(loose) :])
-        return loose or None
+        scanner.rewind(docs[len(singly) :])
+        return Found(singly, before_range=True)
 
     async def stop(self) -> None:
         await cancel(self._extending)
@@ -108,17 +111,24 @@ class Ranger:
     def _suits(self, lanes: list[str]) -> bool:
         return self._large and all(map(self._admission.is_unlimited, lanes))
 
-    async def _join(self, board: Board, first: Doc) -> bool:
-        """Use the board's range, or open one. False if these jobs are better claimed one by one."""
-        if len(board.leased) > leasing.MOST_LEASED:
-            return False
-        if board.range is not None:
-            if not self._suits(board.range.lanes):
-                return False
-            self._range = board.range
+    def _is_loose(self, doc: Doc, board: Board | None) -> bool:
+        """Whether this worker could not get the job through a range."""
+        if not needs_fence(self._store, doc) or not self._suits([doc["lane"]]):
             return True
-        run = await leasing.next_run(self._store, board.priority, first["seq"], self._admission.is_unlimited)
-        if len(run.ids) < _SHORTEST_RANGE:
+        return board is not None and board.priority == doc["priority"] and not board.reserves(doc)
+
+    async def _is_worth_entering(self, board: Board, first: Doc) -> bool:
+        """Enters the board's range or opens one, unless a rival is quicker. False if claims are better made singly."""
+        if board.is_crowded or (board.range and not self._suits(board.range.lanes)):
             return False
-        self._range = await leasing.open_range(self._store, board, first["seq"], run)
+        if board.range is None:
+            accepts = self._admission.is_unlimited
+            run = await listing.next_run(self._store, board.priority, first["seq"], accepts, board.holes)
+            if len(run.ids) < _SHORTEST_RANGE:
+                return False
+            self._range = await listing.open_range(self._store, board, run)
+        else:
+            self._range, news = board.range, self._scanner.floors.news_taken
+            if news != self._news_covered and self._scan_after == math.inf:
+                self._scan_after, self._news_covered = board.range.left, news
         return True

@@ -15,7 +15,7 @@ from jobqueue.runtime.tasks import spawn
 from jobqueue.store import claims, queries
 from jobqueue.store.failures import ONE_DOCUMENT
 from jobqueue.store.ranges.board import Lease
-from jobqueue.store.ranges.fence import write_down_once
+from jobqueue.store.ranges.leases import write_down_once
 from jobqueue.store.store import Store
 
 T = TypeVar("T")

@@ -105,6 +105,26 @@ async def test_an_add_a_claim_and_an_outcome_that_are_rolled_back_are_made_again
         await assert_ran_once(q, [running, waiting, plain, first, second], calls)
 
 
+async def test_a_range_lease_that_is_rolled_back_never_reaches_its_jobs(cluster, connect):
+    q, calls = connect(cluster.url), Calls()
+    jobs = await add(q, 300, data="hold")
+    async with q.worker(calls.handler, concurrency=30, lease=6) as worker:
+        await until(lambda: calls)
+        worker.pause()
+        calls.release.set()
+        await assert_ran_once(q, jobs[:30], calls)
+        old = cluster.primary()
+        with on_secondaries(cluster, "stopReplProducer"):
+            worker.resume()
+            with old.client() as client:
+                doomed = client.jobqueue[f"jobqueue.{q.name}"]
+                await until(lambda: doomed.meta.find_one({"range.taken": 60}))
+                await asyncio.sleep(3)  # Past a third of the lease, when a claim that is in doubt is renewed.
+                assert doomed.jobs.count_documents({"status": "active"}) == 0
+            old.kill()
+        await assert_ran_once(q, jobs, calls)
+
+
 async def test_a_new_primary_that_is_behind_does_not_stop_a_handler(cluster, connect):
     q, calls = connect(cluster.url), Calls()
     async with q.worker(calls.handler):

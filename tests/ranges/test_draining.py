@@ -80,6 +80,36 @@ async def test_a_job_that_falls_due_inside_the_backlog_takes_its_place(q):
     assert order.index("late") == BACKLOG
 
 
+async def test_a_job_that_commits_between_listed_ones_starts_before_those_added_later(q, url, connect):
+    order, release = [], asyncio.Event()
+
+    async def handler(job):
+        order.append(job.data)
+        await release.wait()
+
+    async with AsyncMongoClient(url) as client, client.start_session() as session:
+        await add_many(q, BACKLOG, data="before")
+        await session.start_transaction()
+        await q.add_job(q.create_job(data="late"), session=session)
+        await add_many(q, BACKLOG, data="before")
+        async with connect(url).worker(handler, concurrency=SLOTS, **NO_POLLING):
+            await until(lambda: order)
+            await session.commit_transaction()
+            await add_many(q, 3000, data="after")
+            release.set()
+            await until(lambda: "late" in order)
+    assert "after" not in order[: order.index("late")]
+
+
+@pytest.mark.parametrize("place", [-1, 1500])
+async def test_a_change_far_back_leaves_the_backlog_to_ranges(watched, place):
+    queue, commands = watched
+    added = await add_many(queue, 3000)
+    await queue.add_job(queue.create_job(data=3000, depends_on=[added[place]]))
+    assert await run_order(queue, concurrency=SLOTS) == list(range(3001))
+    assert len(leases(commands)) >= 2900 / SLOTS
+
+
 async def test_a_higher_priority_overtakes_a_range(q):
     await add_many(q, 5000)
     order, seen = [], []

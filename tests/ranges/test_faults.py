@@ -4,7 +4,9 @@ import asyncio
 import time
 
 import pytest
+from pymongo import AsyncMongoClient
 
+from jobqueue import Queue
 from tests.faults.helpers import NO_POLLING, Calls, assert_ran_once
 from tests.ranges.sizes import SLOTS
 from tests.support.waiting import until
@@ -19,12 +21,16 @@ STEPS = {
 }
 
 
-@pytest.mark.parametrize("silent", [False, True], ids=["closed", "silent"])
+@pytest.mark.parametrize("how", ["closed", "silent", "retried by the application's client"])
 @pytest.mark.parametrize("step", STEPS)
-async def test_a_lost_reply_costs_no_attempt(proxy, connect, q, step, silent):
+async def test_a_lost_reply_costs_no_attempt(proxy, connect, q, step, how):
     calls, jobs = Calls(), await add_many(q, 2100 if step == "listing more" else 300)
-    drop = proxy.drop_reply(STEPS[step], silent=silent)
-    async with connect(proxy.url, timeoutMS=1500).worker(calls.handler, concurrency=SLOTS, **NO_POLLING):
+    drop = proxy.drop_reply(STEPS[step], silent=how == "silent")
+    async with (
+        AsyncMongoClient(proxy.url) as client,
+        Queue(q.name, client=client) if "retried" in how else connect(proxy.url, timeoutMS=1500) as queue,
+        queue.worker(calls.handler, concurrency=SLOTS, **NO_POLLING),
+    ):
         await assert_ran_once(q, jobs, calls)
     assert drop.dropped
 
@@ -38,9 +44,7 @@ async def test_a_lease_whose_reply_is_awaited_for_several_leases_does_not_stall(
             await assert_ran_once(q, jobs, calls)
 
 
-async def test_a_request_for_a_lease_that_arrives_after_its_worker_gave_up_takes_nothing(
-    proxy, connect, q, server, documents
-):
+async def test_a_request_for_a_lease_that_arrives_after_its_worker_gave_up_takes_nothing(proxy, connect, q, documents):
     calls, jobs = Calls(), await add_many(q, 2000)
 
     async def handler(job):

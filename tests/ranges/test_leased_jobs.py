@@ -3,7 +3,6 @@
 import pytest
 
 from jobqueue import InvalidJob
-from jobqueue.store import queries
 from tests.ranges.sizes import BACKLOG, SLOTS
 from tests.support.waiting import until
 from tests.worker.helpers import counts, finishes, nothing, run_order
@@ -21,7 +20,8 @@ async def thaw(process):
 @pytest.mark.parametrize("large", [False, True], ids=["small queue", "large queue"])
 async def test_every_reader_shows_them_as_active(q, jobs, frozen, documents, monkeypatch, large):
     if large:
-        monkeypatch.setattr(queries, "_SMALL", 10)
+        monkeypatch.setattr("jobqueue.store.counts.SMALL", 10)
+        monkeypatch.setattr("jobqueue.store.queries.SMALL", 10)
     summary = await q.summary()
     assert (summary["active"], summary["waiting"], summary["total"]) == (SLOTS, WAITING, BACKLOG)
     assert await q.count_by("status", created_after="2020-01-01T00:00Z") == {"active": SLOTS, "waiting": WAITING}
@@ -109,3 +109,11 @@ async def test_they_stall_and_their_worker_can_then_write_nothing(q, freeze_work
         stalls = int(job.data < SLOTS)
         assert (job.result, job.process_count, job.retry_count) == (None, 1 + stalls, stalls)
     assert documents.database[f"jobqueue.{q.name}.meta"].find_one({"_id": "range:40"})["leases"] == {}
+
+
+async def test_a_drop_that_is_cut_short_does_not_free_them(q, frozen, proxy, connect):
+    drop = proxy.drop_reply(lambda command: next(iter(command)) in ("delete", "drop"), silent=True)
+    with pytest.raises(ConnectionError):
+        await connect(proxy.url, timeoutMS=1000).drop()
+    assert drop.dropped
+    assert await run_order(q, concurrency=SLOTS) == list(range(SLOTS, BACKLOG))

@@ -3,20 +3,26 @@
 import asyncio
 from dataclasses import dataclass, field
 
+import bson
 from bson import Timestamp
 
 from jobqueue.model import attempts
 from jobqueue.model.change import Change
 from jobqueue.model.document import Doc
-from jobqueue.store import schema
 from jobqueue.store.store import Store
 
 # Lists of ids are text, each id followed by a space, which the server slices and copies far faster than an array.
 ID_WIDTH = 25
+MOST_BYTES = 2**21  # Each lease rewrites the board. A fleet that fills it claims job by job instead.
 
 
 def board_id(priority: float) -> str:
     return f"range:{priority:g}"
+
+
+def next_ids(count: object) -> Doc:
+    """An expression for the ids at the front of the range."""
+    return {"$substrBytes": ["$range.ids", {"$multiply": ["$range.taken", ID_WIDTH]}, {"$multiply": [count, ID_WIDTH]}]}
 
 
 @dataclass(slots=True, eq=False)
@@ -51,9 +57,11 @@ class Range:
 class Board:
     priority: float
     end: Timestamp | None  # No job before this will be listed from now on.
-    range: Range | None
-    listed: str
+    holes: list[Timestamp]  # Nor will these.
     leased: list[str]
+    is_crowded: bool
+    range: Range | None = None
+    listed: str = ""
 
     def reserves(self, doc: Doc) -> bool:
         """Whether a BULK job that is in no lease can still be in one."""
@@ -67,15 +75,11 @@ def leases_on(board: Doc) -> list[Lease]:
     ]
 
 
-async def read_leases(store: Store, timeout: float | None = None) -> list[Lease]:
-    boards = await store.find(schema.starting_with("range"), {"leases": 1}, store.meta, timeout)
-    return [lease for board in boards for lease in leases_on(board)]
-
-
 async def read_board(store: Store, priority: float) -> Board:
     found = await store.find({"_id": board_id(priority)}, source=store.meta)
     doc = found[0] if found else {}
-    board = Board(priority, doc.get("end"), None, "", [job_id for lease in leases_on(doc) for job_id in lease.ids])
+    leased = [job_id for lease in leases_on(doc) for job_id in lease.ids]
+    board = Board(priority, doc.get("end"), doc.get("holes", []), leased, len(bson.encode(doc)) > MOST_BYTES // 2)
     if (stored := doc.get("range")) and (left := stored["size"] - stored["taken"]):
         board.range = Range(stored["id"], priority, stored["lanes"], doc["end"], left)
         board.listed = stored["ids"][-left * ID_WIDTH :]

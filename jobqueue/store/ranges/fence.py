@@ -1,36 +1,56 @@
-"""Putting leases on their jobs, and keeping jobs out of ranges so that they can be changed one by one."""
+"""Keeping jobs out of ranges, so that the `rev` of each tells whether it has been claimed."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from bson import Timestamp
-from pymongo import ReturnDocument, UpdateMany
+from pymongo import ReturnDocument
+from pymongo.errors import DuplicateKeyError
 
 from jobqueue.model.document import BULK, Doc
 from jobqueue.store.places import FIRST, after, is_placed
-from jobqueue.store.ranges.board import Lease, board_id, leases_on, read_leases
-from jobqueue.store.statements import to_update
+from jobqueue.store.ranges.board import board_id, leases_on
+from jobqueue.store.ranges.leases import write_down
 from jobqueue.store.store import BATCH, Store
+
+_MOST_HOLES = 100
 
 
 def needs_fence(store: Store, doc: Doc) -> bool:
     return doc.get("rev") == BULK and is_placed(doc) and doc["seq"] >= store.fenced.get(doc["priority"], FIRST)
 
 
-async def fence(store: Store, docs: Iterable[Doc]) -> None:
-    """After this, the `rev` of each of these jobs tells whether it has been claimed."""
-    last: dict[float, Timestamp] = {}
+async def fence(store: Store, docs: Iterable[Doc], *, at_the_front: bool = False) -> None:
+    """A few jobs from further back leave holes, so that the backlog before them can still be leased."""
+    unfenced: dict[float, list[Timestamp]] = defaultdict(list)
     for doc in docs:
         if needs_fence(store, doc):
-            last[doc["priority"]] = max(doc["seq"], last.get(doc["priority"], FIRST))
-    for priority, seq in last.items():
-        # The next jobs are fenced too, so that a worker that takes a few at a time seldom comes here.
-        following: list[Doc] = [{"$match": {"seq": {"$gte": seq}}}, {"$sort": {"seq": 1}}, {"$limit": BATCH}]
-        found = await store.aggregate([*following, {"$group": {"_id": None, "seq": {"$max": "$seq"}}}], hint="seq")
-        end = after(found[0]["seq"] if found else seq)
-        board = await store.call(lambda: close(store, priority, seq, end))  # noqa: B023
-        await write_down(store, leases_on(board))
-        store.fenced[priority] = board["range"]["from"] if "range" in board else board["end"]
+            unfenced[doc["priority"]].append(doc["seq"])
+    for priority, seqs in unfenced.items():
+        if at_the_front or not await _leave_holes(store, priority, seqs):
+            await _fence_up_to(store, priority, max(seqs))
+
+
+async def _leave_holes(store: Store, priority: float, seqs: list[Timestamp]) -> bool:
+    """False if there is no room, or one of the jobs may be listed already."""
+    if len(seqs) > _MOST_HOLES:
+        return False
+    unlisted = {"_id": board_id(priority), "end": {"$not": {"$gt": min(seqs)}}}
+    query = {**unlisted, f"holes.{_MOST_HOLES - len(seqs)}": {"$exists": False}}
+    try:
+        await store.call(lambda: store.meta.update_one(query, {"$addToSet": {"holes": {"$each": seqs}}}, upsert=True))
+    except DuplicateKeyError:
+        return False
+    return True
+
+
+async def _fence_up_to(store: Store, priority: float, seq: Timestamp) -> None:
+    # The next jobs are fenced too, so that a worker that takes a few at a time seldom comes here.
+    following: list[Doc] = [{"$match": {"seq": {"$gte": seq}}}, {"$sort": {"seq": 1}}, {"$limit": BATCH}]
+    found = await store.aggregate([*following, {"$group": {"_id": None, "seq": {"$max": "$seq"}}}], hint="seq")
+    board = await store.call(lambda: close(store, priority, seq, after(found[0]["seq"] if found else seq)))
+    await write_down(store, leases_on(board))
+    store.fenced[priority] = board["range"]["from"] if "range" in board else board["end"]
 
 
 async def close(store: Store, priority: float, seq: Timestamp, end: Timestamp) -> Doc:
@@ -48,40 +68,3 @@ async def close(store: Store, priority: float, seq: Timestamp, end: Timestamp) -
     )
     assert board is not None
     return board
-
-
-async def write_down(store: Store, leases: Collection[Lease], timeout: float | None = None) -> None:
-    if leases:
-        claims = [UpdateMany({"_id": {"$in": each.ids}, "rev": BULK}, to_update(each.start, {})) for each in leases]
-        await store.call(lambda: store.jobs.bulk_write(claims, ordered=False), timeout)
-    for lease in leases:
-        lease.written = True
-
-
-async def write_down_once(store: Store, lease: Lease) -> None:
-    """For a lease's handlers, which may all want it at once."""
-    async with lease.writing:
-        if not lease.written:
-            await write_down(store, [lease])
-
-
-async def forget(store: Store, leases: Iterable[Lease]) -> None:
-    """Drop leases none of whose jobs is BULK any more."""
-    paths: dict[str, Doc] = defaultdict(dict)
-    for lease in leases:
-        paths[lease.board][f"leases.{lease.token}"] = 1
-    if requests := [UpdateMany({"_id": board}, {"$unset": unset}) for board, unset in paths.items()]:
-        await store.call(lambda: store.meta.bulk_write(requests, ordered=False))
-
-
-async def take_over(store: Store) -> bool:
-    """Write down the leases that their workers have left, so that their jobs stall. Returns whether there are any."""
-    leases, now = await read_leases(store), store.clock.now()
-    # A live worker writes its lease down after a third of it.
-    if left := [lease for lease in leases if (lease.started + lease.at) / 2 <= now]:
-        await write_down(store, left)
-        # A worker whose reply was lost learns from the lease which jobs it holds.
-        jobs = await store.by_ids([job_id for lease in left for job_id in lease.ids], {"token": 1})
-        held = {str(doc.get("token")) for doc in jobs}
-        await forget(store, [lease for lease in left if lease.token not in held])
-    return bool(leases)

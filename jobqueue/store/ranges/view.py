@@ -1,7 +1,8 @@
 """Showing leased jobs as active to readers, who may have no right to write the leases down."""
 
 from jobqueue.model.document import ACTIVE, BULK, WAITING, Doc
-from jobqueue.store.ranges.board import Lease, read_leases
+from jobqueue.store.ranges.board import Lease
+from jobqueue.store.ranges.leases import read_leases
 from jobqueue.store.store import Store
 
 
@@ -14,7 +15,7 @@ class Leased:
 
     @classmethod
     async def read(cls, store: Store) -> "Leased":
-        return cls(await read_leases(store))
+        return cls(await read_leases(store, durable=False))
 
     @classmethod
     async def read_for(cls, store: Store, statuses: list[str]) -> "Leased":

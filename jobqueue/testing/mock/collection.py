@@ -148,6 +148,7 @@ class Collection:
         return len(docs)
 
     def _aggregate(self, stages: list[Doc], hint: str | None) -> list[Doc]:
+        stages = [stage for stage in stages if "$unionWith" not in stage]  # It looks for range leases.
         docs = list(self._collection.find(hinted(stages[0]["$match"], hint)))
         # mongomock drops a whole `$first` that names a missing field, so it gets the document to pick from.
         first = stages[-1].get("$group", {}).get("first")
