@@ -34,7 +34,7 @@ class Writer:
         self.loops = [self._plain, self._keyed, self._follow_ups]
         self._store = store
         self._owing: list[Doc] = []
-        self._took = 0.0  # The last write.
+        self._slow_writes = 0  # In a row. One alone is only a pause of the server.
         self._settling = False
         self._repair_wanted = False
 
@@ -44,7 +44,7 @@ class Writer:
 
     def is_behind(self, slots: int) -> bool:
         """Whether more claims would only add to the outcomes that wait, whose jobs a crash would run again."""
-        return len(self.pending) > slots * (_WAITING_WHILE_QUICK if self._took < _QUICK_WRITE else _WAITING_PER_SLOT)
+        return len(self.pending) > slots * (_WAITING_WHILE_QUICK if self._slow_writes < 2 else _WAITING_PER_SLOT)
 
     def put(self, attempt: Attempt, outcome: Outcome) -> None:
         if attempt.doc.get("persistent") is False:
@@ -87,7 +87,7 @@ class Writer:
             except BaseException:
                 self.repair()  # Some of the batch may be stored, and owe follow-ups.
                 raise
-            self._took = time.monotonic() - began
+            self._slow_writes = self._slow_writes + 1 if time.monotonic() - began > _QUICK_WRITE else 0
             for attempt in batch.values():
                 del pending[attempt]
             self.held.difference_update(batch.values())
