@@ -119,7 +119,9 @@ def _revs(store: Store, events: str, gates: str) -> Doc:
 
 
 def _inserts(store: Store) -> Doc:
-    return {"operationType": "insert", "ns.coll": store.jobs.name, "fullDocument.origin": {"$ne": store.hub.origin}}
+    # Jobs are told by their fields. Each test of the collection's name costs the server more, on every write.
+    of_a_job = {"operationType": "insert", "fullDocument.gate": {"$exists": True}}
+    return {**of_a_job, "fullDocument.origin": {"$ne": store.hub.origin}}
 
 
 def work_feed(
@@ -143,7 +145,7 @@ def work_feed(
         {**_inserts(store), "$or": actionable},
         {"operationType": "update", _REV: _revs(store, "[a-z]*", f"{READY}|{TIME}|{ENDED}")},
         {"operationType": "update", _REV: BULK, _EDIT: {"$regex": f"^(?!{store.hub.origin})"}},
-        {"ns.coll": store.meta.name, "documentKey._id": {"$regex": "^(config|schedule):"}},
+        {"documentKey._id": {"$regex": "^(config|schedule):"}},
         {"operationType": "drop"},
     ]
     # A small job comes whole, so that an idle worker can claim it unread.
