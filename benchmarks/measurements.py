@@ -59,6 +59,7 @@ PGQUEUER = peer(
     jobs=FULL,
 )
 
+TRICKLED_IN = work("added 50 at a time", "drains:trickled_in", jobs=SHORT)
 RESULTS = work("distinct results", "drains:distinct_results", jobs=SHORT)
 SLEEPING = work("sleeping jobs", "drains:sleeping", jobs=12_000, concurrency=200)
 TASKS = work("typed tasks", "drains:typed_tasks", jobs=SHORT)

@@ -54,6 +54,7 @@ ROWS = [
         "Drain at concurrency 1",
         beside_mongodb_peers("Concurrency 1", m.PLAIN_AT_1, m.MONGODB_PEERS_AT_1, 0.8),
     ),
+    beside_plain("small-adds", "A backlog added 50 jobs at a time", m.TRICKLED_IN, None),
     beside_plain("results", "1 KB of data and a different result each", m.RESULTS, 0.5),
     beside_plain("tasks", "Typed tasks", m.TASKS, 0.8),
     beside_plain("unique", "A unique key each", m.UNIQUE, 0.6),

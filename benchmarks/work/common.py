@@ -19,10 +19,10 @@ def numbered(queue: Queue, jobs: int, **options: Any) -> Iterable[Job]:
     return (queue.create_job(data={"number": number}, **options) for number in range(jobs))
 
 
-async def fill(queue: Queue, jobs: Iterable[Job]) -> None:
+async def fill(queue: Queue, jobs: Iterable[Job], at_once: int = 2000) -> None:
     """Add in slices, so that a long backlog does not count towards the worker's memory."""
     remaining = iter(jobs)
-    while some := list(islice(remaining, 2000)):
+    while some := list(islice(remaining, at_once)):
         await queue.add_jobs(some)
 
 

@@ -22,6 +22,13 @@ async def plain(url: str, jobs: int, concurrency: int) -> dict[str, float]:
     }
 
 
+async def trickled_in(url: str, jobs: int) -> dict[str, float]:
+    """Too few jobs are added at a time for ranges, so each is claimed by an update of its own."""
+    async with Queue(QUEUE, url) as queue:
+        await fill(queue, numbered(queue, jobs), at_once=50)
+        return await work_off(queue, jobs)
+
+
 async def limited(url: str, jobs: int) -> dict[str, float]:
     async with Queue(QUEUE, url) as queue:
         await queue.set_limit(concurrency=1000)

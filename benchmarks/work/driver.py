@@ -1,4 +1,4 @@
-"""The ceiling for a drain: the same two writes a job through PyMongo alone, with no leases or retries."""
+"""A drain through PyMongo alone: a claim and an outcome written to each job, with no leases or retries."""
 
 import asyncio
 from collections.abc import AsyncIterator
