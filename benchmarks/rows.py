@@ -133,8 +133,8 @@ ROWS = [
         "no-limits",
         "A queue without limits pays nothing for the feature",
         [
-            # A claim and an outcome for each job. One more write for each batch would make it 2.01.
-            Check("Without limits: documents written", m.PLAIN["updates a job"], target=("<", 2.01)),
+            # An outcome for each job and a lease for each hundred. One more write for each would make it 1.02.
+            Check("Without limits: documents written", m.PLAIN["updates a job"], target=("<", 1.02)),
             Check("Without limits: operations sent", m.PLAIN["operations per 100 jobs"]),
             speed("With a limit that is never reached", m.LIMITED, m.PLAIN),
         ],

@@ -18,6 +18,7 @@ from jobqueue.store.ranges.board import Lease
 from jobqueue.store.store import BATCH, Store
 from jobqueue.worker.admission import Admission, Admitted
 from jobqueue.worker.config import Config
+from jobqueue.worker.leases import QUICK
 from jobqueue.worker.outlook import Outlook
 from jobqueue.worker.ranger import Ranger
 from jobqueue.worker.routes import Routes
@@ -56,6 +57,7 @@ class Dispatcher:
         self.ranger = Ranger(store, self.outlook.scanner, admission)
         self.claiming: dict[str, tuple[float, list[str]]] = {}
         self.open = True
+        self.on_slow_lease: Callable[[], None] = lambda: None
         self._store = store
         self._tokens = (f"{worker_id}:{number:x}" for number in itertools.count())
         self._config = config
@@ -177,6 +179,13 @@ class Dispatcher:
             won = await self._see_through(lambda: take.jobs(token))
             self._start(won, len(won), began, take.lease)
         self.ranger.took(take)
+        if take.lease is not None:
+            asyncio.get_running_loop().call_later(QUICK * 1.1, self._check_on, take.lease)
+
+    def _check_on(self, lease: Lease) -> None:
+        # Listeners in other processes hear of these starts only once the lease is written down.
+        if not lease.written and any(attempt.lease is lease for attempt in self._slots.running):
+            self.on_slow_lease()
 
     async def _claim(self, admitted: Admitted, began: float) -> claims.Claimed:
         docs, lease = admitted.docs, self._config.lease

@@ -14,7 +14,7 @@ from jobqueue.store.store import Store
 from jobqueue.worker.attempt import ABANDON_AFTER, Attempt
 
 _LOOK_EVERY = 0.4
-_QUICK = 0.1
+QUICK = 0.1  # A job that ends sooner is never looked at here.
 
 
 class Leases:
@@ -49,7 +49,7 @@ class Leases:
         began = time.monotonic()
         call_in(self._worker_loop, self._see_worker)
         attempts = [each for each in list(self._held) if each.doc.get("persistent") is not False]
-        slow = [each for each in attempts if began - each.began > _QUICK and not each.ended]
+        slow = [each for each in attempts if began - each.began > QUICK and not each.ended]
         due = [each for each in attempts if began - each.renewed >= self._lease / 3]
         # Renewals and cancels go by the token on the job. An outcome that is on its way needs none.
         unwritten = {each.lease for each in (*slow, *due) if each.lease and not each.lease.written}

@@ -1,6 +1,7 @@
 """A worker's services on the keeper's loop, with a connection of their own."""
 
 import asyncio
+import functools
 from collections.abc import Callable
 
 from jobqueue.master.heartbeat import Heartbeat
@@ -8,6 +9,7 @@ from jobqueue.master.reviewer import Master, Reviewer
 from jobqueue.master.scheduler import Scheduler
 from jobqueue.model.document import Doc
 from jobqueue.runtime.loop import OnError
+from jobqueue.runtime.tasks import call_in
 from jobqueue.store.store import Store
 from jobqueue.worker.config import Config
 from jobqueue.worker.dispatcher import Dispatcher
@@ -35,6 +37,7 @@ class Upkeep:
         dispatcher, slots, writer = parts
         feed = dispatcher.outlook.feed
         self.leases = Leases(store, writer.held, dispatcher.claiming, config.lease, worker_loop, on_error)
+        dispatcher.on_slow_lease = functools.partial(call_in, asyncio.get_running_loop(), self.leases.loop.wake)
         self.heartbeat = Heartbeat(store, worker_id, facts, slots.totals)
         self.master = Master(store, worker_id, config.master_interval, config.lease) if config.master else None
         self._scheduler = Scheduler(store, lambda: _SCHEDULES_POLL if feed.prompt else BRISK_POLL)

@@ -8,7 +8,7 @@ import sys
 from jobqueue import Queue
 from jobqueue.worker import leases
 
-leases._QUICK = 60  # On a busy machine the first lease could be written down before its first job starts.
+leases.QUICK = 60  # On a busy machine the first lease could be written down before its first job starts.
 first = True
 
 

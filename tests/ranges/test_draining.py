@@ -13,7 +13,7 @@ from jobqueue import InvalidJob, Queue
 from tests.faults.helpers import NO_POLLING, Calls, assert_ran_once
 from tests.ranges.sizes import BACKLOG, SLOTS
 from tests.support.waiting import until
-from tests.worker.helpers import Commands, add_many, counts, nothing, run_order
+from tests.worker.helpers import Commands, add_many, counts, forever, nothing, run_order
 
 
 @pytest.fixture
@@ -104,6 +104,7 @@ async def test_a_job_that_commits_between_listed_ones_starts_before_those_added_
 @pytest.mark.parametrize("place", [-1, 1500])
 async def test_a_change_far_back_leaves_the_backlog_to_ranges(watched, place):
     queue, commands = watched
+    await queue.cancel_job(await add_many(queue, 100))  # As many as a board has holes.
     added = await add_many(queue, 3000)
     await queue.add_job(queue.create_job(data=3000, depends_on=[added[place]]))
     assert await run_order(queue, concurrency=SLOTS) == list(range(3001))
@@ -212,6 +213,18 @@ async def test_listeners_hear_each_start_once_and_before_its_outcome(q, url, con
             if event.job_id:
                 heard.setdefault(event.job_id, []).append(event.type)
     assert list(heard.values()) == [["added", "active", "completed"]] * BACKLOG
+
+
+async def test_a_slow_jobs_start_is_heard_elsewhere_without_waiting_for_a_round_of_renewals(
+    q, jobs, url, connect, monkeypatch
+):
+    monkeypatch.setattr("jobqueue.worker.leases._LOOK_EVERY", 300)
+    async with (
+        connect(url).events() as events,
+        q.worker(forever, concurrency=SLOTS, lease=1800, grace=0),
+        asyncio.timeout(20),
+    ):
+        assert (await anext(events)).type == "active"
 
 
 async def test_a_flood_that_another_process_moves_on_wakes_an_idle_worker(q, url, connect):

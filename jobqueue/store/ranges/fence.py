@@ -27,14 +27,16 @@ async def fence(store: Store, docs: Iterable[Doc], *, at_the_front: bool = False
         if needs_fence(store, doc):
             unfenced[doc["priority"]].append(doc["seq"])
     for priority, seqs in unfenced.items():
-        if at_the_front or not await _leave_holes(store, priority, seqs):
+        in_holes = (not at_the_front and len(seqs) <= _MOST_HOLES) and (
+            await _leave_holes(store, priority, seqs)
+            or (await _drop_old_holes(store, priority) and await _leave_holes(store, priority, seqs))
+        )
+        if not in_holes:
             await _fence_up_to(store, priority, max(seqs))
 
 
 async def _leave_holes(store: Store, priority: float, seqs: list[Timestamp]) -> bool:
     """False if there is no room, or one of the jobs may be listed already."""
-    if len(seqs) > _MOST_HOLES:
-        return False
     unlisted = {"_id": board_id(priority), "end": {"$not": {"$gt": min(seqs)}}}
     query = {**unlisted, f"holes.{_MOST_HOLES - len(seqs)}": {"$exists": False}}
     try:
@@ -42,6 +44,16 @@ async def _leave_holes(store: Store, priority: float, seqs: list[Timestamp]) -> 
     except DuplicateKeyError:
         return False
     return True
+
+
+async def _drop_old_holes(store: Store, priority: float) -> bool:
+    """A job that has changed needs no hole: no lease takes it, even if it is listed. Returns whether any went."""
+    board = {"_id": board_id(priority)}
+    holes = {seq for doc in await store.find(board, {"holes": 1}, store.durable_meta) for seq in doc.get("holes", ())}
+    bulk = {"seq": {"$in": list(holes)}, "rev": BULK}
+    if old := holes - {doc["seq"] for doc in await store.find(bulk, {"seq": 1}, store.durable_jobs, hint="seq")}:
+        await store.call(lambda: store.meta.update_one(board, {"$pullAll": {"holes": list(old)}}))
+    return bool(old)
 
 
 async def _fence_up_to(store: Store, priority: float, seq: Timestamp) -> None:
