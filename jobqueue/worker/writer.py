@@ -28,12 +28,13 @@ class Writer:
         # A job that queues again under a key waits for any open transaction that took it. Others must not.
         self.pending_keyed: dict[Attempt, Outcome] = {}
         self.on_progress: Callable[[], None] = lambda: None
-        self._plain = Loop("storing outcomes", lambda: self._write(self.pending), on_error)
+        self._plain = Loop("storing outcomes", self._write_plain, on_error)
         self._keyed = Loop("storing keyed outcomes", lambda: self._write(self.pending_keyed), on_error)
         self._follow_ups = Loop("paying follow-ups", self._follow_up, on_error)
         self.loops = [self._plain, self._keyed, self._follow_ups]
         self._store = store
         self._owing: list[Doc] = []
+        self._writing_since = math.inf
         self._slow_writes = 0  # In a row. One alone is only a pause of the server.
         self._settling = False
         self._repair_wanted = False
@@ -44,7 +45,8 @@ class Writer:
 
     def is_behind(self, slots: int) -> bool:
         """Whether more claims would only add to the outcomes that wait, whose jobs a crash would run again."""
-        return len(self.pending) > slots * (_WAITING_WHILE_QUICK if self._slow_writes < 2 else _WAITING_PER_SLOT)
+        quick = self._slow_writes < 2 and time.monotonic() - self._writing_since < 2 * _QUICK_WRITE
+        return len(self.pending) > slots * (_WAITING_WHILE_QUICK if quick else _WAITING_PER_SLOT)
 
     def put(self, attempt: Attempt, outcome: Outcome) -> None:
         if attempt.doc.get("persistent") is False:
@@ -76,18 +78,23 @@ class Writer:
                 await self._write(pending)
         await self._follow_up()
 
+    async def _write_plain(self) -> float:
+        self._writing_since = time.monotonic()
+        pause = await self._write(self.pending)
+        took, self._writing_since = time.monotonic() - self._writing_since, math.inf
+        self._slow_writes = self._slow_writes + 1 if took > _QUICK_WRITE else 0
+        return pause
+
     async def _write(self, pending: dict[Attempt, Outcome]) -> float:
         # A job can be here twice, after this worker lost it and claimed it again. One at a time, then.
         batch = {attempt.doc["_id"]: attempt for attempt in itertools.islice(pending, BATCH)}
         if batch:
             endings = {job_id: (each.doc, each.token, pending[each]) for job_id, each in batch.items()}
-            began = time.monotonic()
             try:
                 changed = await claims.conclude(self._store, endings)
             except BaseException:
                 self.repair()  # Some of the batch may be stored, and owe follow-ups.
                 raise
-            self._slow_writes = self._slow_writes + 1 if time.monotonic() - began > _QUICK_WRITE else 0
             for attempt in batch.values():
                 del pending[attempt]
             self.held.difference_update(batch.values())
