@@ -6,8 +6,10 @@ from contextlib import contextmanager
 
 from jobqueue import current_job
 from jobqueue.model.document import is_range_claim
+from jobqueue.worker import ranger
 
 GRACE = 1
+SMALL_RUN = 100
 
 
 class Scripted(Exception):
@@ -51,6 +53,10 @@ async def work(q, settings, journal):
         with recorded(job := current_job()):
             time.sleep(sleep)
             return job.process_count
+
+    if settings.batch_size < SMALL_RUN:
+        # Its workers keep up, so whether a flood ever builds up to a range would be left to chance.
+        ranger._LARGE_CLAIM = ranger._SHORTEST_RANGE = 1
 
     # Large claims keep a large run cheap, and no worker takes a whole batch.
     await q.process(handler, concurrency=max(30, settings.batch_size // 2), lease=settings.lease, grace=GRACE)
