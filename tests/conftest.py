@@ -19,6 +19,13 @@ from tests.support.servers import TOPOLOGIES
 def pytest_addoption(parser):
     parser.addoption("--mongodb", default=DEFAULT_SERIES, help="7.0, 8.0 (default), or 8 for the newest 8.x")
     parser.addoption("--topology", default="single", choices=list(TOPOLOGIES), help="what `url` leads to")
+    parser.addoption("--slow", action="store_true", help="also run the tests marked `slow`")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("slow"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
 def pytest_configure(config):

@@ -1,12 +1,12 @@
 """Reads that all viewers share, repeated the less often the more they cost."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from jobqueue import JobQueueError
+from jobqueue.runtime.clock import monotonic
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ class Reading(Generic[T]):
 
     @property
     def age(self) -> float:
-        return time.monotonic() - self.taken
+        return monotonic() - self.taken
 
 
 class _Entry:
@@ -37,16 +37,16 @@ class _Entry:
         self.task: asyncio.Task[None] | None = None
 
     async def refresh(self, read: Callable[[], Awaitable[Any]], least_rest: float) -> None:
-        started = time.monotonic()
+        started = monotonic()
         try:
             self.reading = Reading(await read(), taken=started)
         except JobQueueError as error:
             self.reading = replace(self.reading, error=error)
-        cost = time.monotonic() - started
+        cost = monotonic() - started
         # The lesser of two costs, so that one slow read (a new connection, an election) does not freeze a figure.
         # A first read counts for half, as it may have had to connect.
         rest = min(max(min(cost, self.cost or cost / 2) * _REST_PER_COST, least_rest), _LONGEST_REST)
-        self.cost, self.next_read = cost, time.monotonic() + rest
+        self.cost, self.next_read = cost, monotonic() + rest
 
 
 class Cache:
@@ -62,7 +62,7 @@ class Cache:
         if len(self._entries) > _ENTRIES:
             del self._entries[next(iter(self._entries))]  # The least recently used.
         if entry.task is None or entry.task.done():
-            if time.monotonic() < entry.next_read:
+            if monotonic() < entry.next_read:
                 return entry.reading
             entry.task = asyncio.create_task(entry.refresh(read, rest))
             self._tasks.add(entry.task)

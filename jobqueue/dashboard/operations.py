@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from jobqueue import JobQueueError, Queue
 from jobqueue.dashboard.verbs import Verb
 from jobqueue.model.wording import counted
+from jobqueue.runtime.clock import monotonic
 
 log = logging.getLogger("jobqueue.dashboard")
 
@@ -27,7 +27,7 @@ class Operation:
 
     @property
     def is_news(self) -> bool:
-        return self.ended is None or time.monotonic() - self.ended < (_ERROR_SHOWN_FOR if self.error else _SHOWN_FOR)
+        return self.ended is None or monotonic() - self.ended < (_ERROR_SHOWN_FOR if self.error else _SHOWN_FOR)
 
     def __str__(self) -> str:
         jobs = counted(self.count, "job")
@@ -72,7 +72,7 @@ class Operations:
             operation.error = JobQueueError("the dashboard was shut down")
             raise
         finally:
-            operation.ended = time.monotonic()
+            operation.ended = monotonic()
             self._on_change()
             log.log(logging.WARNING if operation.error else logging.INFO, "queue %r: %s", self._queue.name, operation)
 

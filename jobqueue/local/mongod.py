@@ -12,6 +12,7 @@ import psutil
 
 from jobqueue.local.ports import LOOPBACK, comes_free, free_port, is_free
 from jobqueue.model.errors import LocalServerError
+from jobqueue.runtime.clock import monotonic
 
 START_TIMEOUT = 120
 STOP_TIMEOUT = 30
@@ -112,11 +113,11 @@ class Mongod:
         ]
 
     def wait_until_listening(self) -> None:
-        deadline = time.monotonic() + START_TIMEOUT
+        deadline = monotonic() + START_TIMEOUT
         while not self._listens():
             if not self.running:
                 raise LocalServerError(f"MongoDB stopped while starting: {self._complaint()} See {self.log}")
-            if time.monotonic() > deadline:
+            if monotonic() > deadline:
                 raise LocalServerError(f"MongoDB did not start within {START_TIMEOUT} s. See {self.log}")
             time.sleep(0.05)
 
@@ -137,8 +138,8 @@ class Mongod:
             raise LocalServerError(f"MongoDB on {self.address} did not end when killed.")
 
     def _ends_within(self, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
-        while self.running and time.monotonic() < deadline:
+        deadline = monotonic() + seconds
+        while self.running and monotonic() < deadline:
             time.sleep(0.02)
         return not self.running
 

@@ -5,6 +5,8 @@ import secrets
 import socket
 import time
 
+from jobqueue.runtime.clock import monotonic
+
 LOOPBACK = "127.0.0.1"
 
 # Below the range of outgoing connections, one of which could take a server's port while it restarts.
@@ -19,9 +21,9 @@ def free_port() -> int:
 
 def comes_free(port: int, seconds: float = 2) -> bool:
     """A server that has just crashed holds its port for a moment longer."""
-    deadline = time.monotonic() + seconds
+    deadline = monotonic() + seconds
     while not is_free(port):
-        if time.monotonic() > deadline:
+        if monotonic() > deadline:
             return False
         time.sleep(0.05)
     return True

@@ -10,6 +10,7 @@ from pymongo.errors import OperationFailure, PyMongoError
 
 from jobqueue.local.ports import LOOPBACK
 from jobqueue.model.errors import LocalServerError
+from jobqueue.runtime.clock import monotonic
 
 NAME = "jobqueue"
 ELECTION_TIMEOUT = 60
@@ -61,9 +62,9 @@ def _reconfigure(client: Client, config: dict[str, Any]) -> bool:
 
 
 def _wait_for(done: Callable[[], object]) -> None:
-    deadline = time.monotonic() + ELECTION_TIMEOUT
+    deadline = monotonic() + ELECTION_TIMEOUT
     while not done():
-        if time.monotonic() > deadline:
+        if monotonic() > deadline:
             raise LocalServerError(f"MongoDB was not ready for writes within {ELECTION_TIMEOUT} s.")
         time.sleep(0.05)
 

@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import os
 import socket
-import time
 from collections.abc import Callable
 
 from jobqueue.model.document import Doc
 from jobqueue.model.errors import JobQueueError
+from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.loop import Loop
 from jobqueue.store import registry
 from jobqueue.store.store import Store
@@ -34,10 +34,10 @@ class Heartbeat:
 
     async def step(self) -> float:
         facts = self._facts()
-        if facts != self._told or time.monotonic() - self._told_at >= _WHEN_QUIET:
+        if facts != self._told or monotonic() - self._told_at >= _WHEN_QUIET:
             await self._store.open()
             await registry.beat(self._store, self._worker_id, {**self._fixed, **facts})
-            self._told, self._told_at = facts, time.monotonic()
+            self._told, self._told_at = facts, monotonic()
         await self._count()
         return _WHEN_BUSY
 

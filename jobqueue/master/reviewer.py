@@ -3,10 +3,10 @@
 import asyncio
 import logging
 import math
-import time
 from collections import Counter
 
 from jobqueue.model.document import LEASED, RESTING, TERMINATED, shown_status
+from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.loop import Loop
 from jobqueue.store import registry, retention, stalls
 from jobqueue.store.audit import audit
@@ -33,12 +33,12 @@ class Reviewer:
         self._watching_since: float | None = None
         self._last_look = -math.inf
         self._calm_at = 0.0
-        self._audit_at = 0 if audit_now else time.monotonic() + _AUDIT_EVERY
+        self._audit_at = 0 if audit_now else monotonic() + _AUDIT_EVERY
         self._audited_to = ""
 
     def saw_trouble(self, _: object = None) -> None:
         """After an outage that it saw for itself, the reviewer gives workers a whole lease."""
-        self._calm_at = time.monotonic() + self._lease
+        self._calm_at = monotonic() + self._lease
 
     async def review(self) -> dict[str, int]:
         """One whole pass."""
@@ -54,9 +54,9 @@ class Reviewer:
     async def step(self) -> tuple[dict[str, int], float]:
         """A bounded share of the work. Returns its counts, and how soon there is more to do."""
         store, counts = self._store, dict.fromkeys(COUNTS, 0)
-        asked = time.monotonic()
+        asked = monotonic()
         deadlines, boards_at = await earliest(store, (*LEASED, *RESTING), boards=True), math.inf
-        if time.monotonic() - asked > _PATIENCE:
+        if monotonic() - asked > _PATIENCE:
             self.saw_trouble()
         if BOARDS in deadlines:
             boards_at = await take_over(store)
@@ -64,10 +64,10 @@ class Reviewer:
         pause = await self._reset_stalled(min(deadlines.get(gate, math.inf) for gate in LEASED), counts)
         pause = min(pause, max(boards_at - store.clock.now(), _LOOK_EVERY))
         counts["repaired"] = await repair(store)
-        if time.monotonic() >= self._audit_at:
+        if monotonic() >= self._audit_at:
             set_aside, self._audited_to = await audit(store, self._audited_to)
             counts["repaired"] += set_aside
-            self._audit_at = time.monotonic() + _AUDIT_EVERY
+            self._audit_at = monotonic() + _AUDIT_EVERY
         counts["expired"], counts["deleted"], more = await retention.sweep(store, deadlines)
         return counts, 0 if more else pause
 
@@ -76,7 +76,7 @@ class Reviewer:
         return since is not None and self._last_look - since >= _PATIENCE and self._last_look >= self._calm_at
 
     async def _reset_stalled(self, first_lease_end: float, counts: dict[str, int]) -> float:
-        store, looked = self._store, time.monotonic()
+        store, looked = self._store, monotonic()
         now = store.clock.now()
         if first_lease_end > now:
             self._watching_since = None
@@ -116,18 +116,18 @@ class Master:
         self._store.hub.emit("error", data=error)
 
     async def _step(self) -> float:
-        store, began = self._store, time.monotonic()
+        store, began = self._store, monotonic()
         await store.open()
         if began >= self._stand_at:
             self.elected = await registry.elect(store, self._worker_id)
             self._stand_at = began + min(registry.ELECTION_TERM / 2, max(self._interval, 0.25))
-        if time.monotonic() - began > _PATIENCE:
+        if monotonic() - began > _PATIENCE:
             self._reviewer.saw_trouble()
         if not (self.elected or self._always):
             self._review_at = 0
-            return self._stand_at - time.monotonic()
+            return self._stand_at - monotonic()
         if began >= self._review_at:
             counts, pause = await self._reviewer.step()
-            self._review_at = min(began + self._interval, time.monotonic() + pause)
+            self._review_at = min(began + self._interval, monotonic() + pause)
             store.hub.emit("reviewed", data=counts)
-        return min(self._stand_at, self._review_at) - time.monotonic()
+        return min(self._stand_at, self._review_at) - monotonic()

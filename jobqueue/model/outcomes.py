@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
 from types import CodeType
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from jobqueue.model.calendar import to_instant
 from jobqueue.model.document import Doc
 from jobqueue.model.durations import to_seconds
 from jobqueue.model.errors import InvalidJob, JobQueueError
 from jobqueue.model.values import RESULT_LIMIT, clip, encode
+
+if TYPE_CHECKING:
+    from jobqueue.model.signature import Signature
 
 Duration: TypeAlias = float | timedelta | str
 
@@ -76,7 +79,7 @@ RETURNED = Outcome("returned")  # Handed back by a worker that is stopping.
 UNSTARTED = Outcome("unstarted")  # Handed back before its handler was called.
 
 
-def of_return(value: Any) -> Outcome:
+def of_return(value: Any, signature: "Signature | None" = None) -> Outcome:
     if value is None:
         return NO_RESULT
     try:

@@ -4,10 +4,10 @@ import asyncio
 import logging
 import math
 import random
-import time
 from collections.abc import Awaitable, Callable
 
 from jobqueue.model.errors import JobQueueError
+from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.tasks import cancel, spawn
 
 log = logging.getLogger("jobqueue")
@@ -73,7 +73,7 @@ class Loop:
 
     async def _run(self) -> None:
         loop = asyncio.get_running_loop()
-        self.healthy_until = time.monotonic() + 60
+        self.healthy_until = monotonic() + 60
         while not self._ending:
             self._woken.clear()
             try:
@@ -82,7 +82,7 @@ class Loop:
                 await self.backoff.after(error)
                 continue
             self.backoff.succeeded()
-            self.healthy_until = time.monotonic() + max(pause, 0) + 60
+            self.healthy_until = monotonic() + max(pause, 0) + 60
             if pause <= 0 or self._woken.is_set():
                 await asyncio.sleep(0)
             elif pause == math.inf:

@@ -3,7 +3,12 @@
 import math
 import time
 
+from jobqueue.runtime.clock import monotonic
+
 _TRUSTED_FOR = 60.0
+
+# For a write that cannot be undone: the server checks for itself that the job's deadline has come.
+DEADLINE_HAS_PASSED = {"$expr": {"$lte": ["$at", {"$divide": [{"$toLong": "$$NOW"}, 1000]}]}}
 
 
 class Clock:
@@ -13,13 +18,13 @@ class Clock:
 
     def now(self) -> float:
         """Never ahead of the database, so that nothing falls due early."""
-        return time.monotonic() + self._offset
+        return monotonic() + self._offset
 
     @property
     def stale(self) -> bool:
         # The wall clock is asked too, as the monotonic one stands still while a host sleeps.
-        monotonic, wall = self._read_at
-        return time.monotonic() - monotonic > _TRUSTED_FOR or abs(time.time() - wall) > _TRUSTED_FOR
+        read_at, wall = self._read_at
+        return monotonic() - read_at > _TRUSTED_FOR or abs(time.time() - wall) > _TRUSTED_FOR
 
     def observe(self, server_time: float, asked: float, answered: float) -> None:
         """Keep the estimate if a reading between these two monotonic instants agrees with it."""

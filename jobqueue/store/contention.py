@@ -1,7 +1,8 @@
 """Keeping workers that compete for one backlog out of each other's way."""
 
 import random
-import time
+
+from jobqueue.runtime.clock import monotonic
 
 _WIDEST = 64
 _FURTHEST_SKIP = 10_000
@@ -18,13 +19,13 @@ class Contention:
         self._head: tuple[object, float] = (None, 0)
 
     def __bool__(self) -> bool:
-        return self._slices >= 1 and time.monotonic() - self._lost_at < _FORGET_AFTER
+        return self._slices >= 1 and monotonic() - self._lost_at < _FORGET_AFTER
 
     def learn(self, lost: float) -> None:
         """Take in the share of a claim that went to rivals."""
         if lost:
             self._slices = min((self._slices if self else 0) * (1 + lost) + 1 + 7 * lost, _WIDEST)
-            self._lost_at = time.monotonic()
+            self._lost_at = monotonic()
         else:
             self._slices *= 0.98
 
@@ -35,7 +36,7 @@ class Contention:
     def skip(self, head: object, size: int) -> int:
         if not self:
             return 0
-        now = time.monotonic()
+        now = monotonic()
         if self._head[0] != head:
             self._head = (head, now)
         if now - self._head[1] > _HEAD_PATIENCE:

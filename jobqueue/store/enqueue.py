@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,6 +12,7 @@ from jobqueue.model.document import KEY, LINE, Doc
 from jobqueue.model.drafts import mark_bulk
 from jobqueue.model.errors import DatabaseRefused, JobQueueError, QueueUnavailable
 from jobqueue.runtime.batcher import Batcher
+from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.tasks import spawn
 from jobqueue.store import failures, keys
 from jobqueue.store.ranges.view import as_they_stand
@@ -126,7 +126,7 @@ class Inserter:
         self._alone: set[asyncio.Task[None]] = set()
 
     def add(self, doc: Doc) -> "asyncio.Future[Doc]":
-        add = _Add(doc, asyncio.get_running_loop().create_future(), time.monotonic())
+        add = _Add(doc, asyncio.get_running_loop().create_future(), monotonic())
         (self._keyed if is_keyed(doc) else self._plain).put(add)
         return add.stored
 
@@ -138,7 +138,7 @@ class Inserter:
 
     async def _flush(self, adds: list[_Add], patience: float | None = None) -> None:
         # Time spent waiting for the batch before counts, so that no caller waits for two timeouts.
-        timeout = max(adds[0].since + self._store.timeout - time.monotonic(), min(1, self._store.timeout))
+        timeout = max(adds[0].since + self._store.timeout - monotonic(), min(1, self._store.timeout))
         try:
             stored = await insert(self._store, [add.doc for add in adds], min(patience or timeout, timeout))
         except Exception as error:

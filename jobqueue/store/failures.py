@@ -18,7 +18,7 @@ from jobqueue.model.values import clip
 DUPLICATE_KEY = 11000
 TOO_LARGE = (10334, 17419, 17420)
 # Refusals that concern one document: the others in its batch can still be written.
-ONE_DOCUMENT = frozenset((DUPLICATE_KEY, *TOO_LARGE, 2, 14, 28))
+ONE_DOCUMENT = frozenset((DUPLICATE_KEY, *TOO_LARGE, 2, 14, 15, 28, 121))
 
 _NETWORK = (6, 7, 89, 202, 262, 317, 358, 384, 9001)
 _ELECTION_OR_SHUTDOWN = (64, 91, 133, 134, 189, 211, 10107, 11600, 11602, 13435, 13436)

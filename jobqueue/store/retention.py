@@ -1,7 +1,6 @@
 """Hiding jobs whose retention has ended, and deleting those that nothing needs any more."""
 
 import math
-import time
 from collections.abc import Awaitable, Callable, Sequence
 
 from pymongo import DeleteMany
@@ -9,6 +8,7 @@ from pymongo import DeleteMany
 from jobqueue.model.change import Change
 from jobqueue.model.document import CLOSED, DONE, ENDED, GONE, GONE_KEPT, RESTING, Doc
 from jobqueue.model.gates import hide
+from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.tasks import together
 from jobqueue.store.promote import overdue
 from jobqueue.store.settle import settle
@@ -36,9 +36,9 @@ async def _in_batches(
 ) -> tuple[int, bool]:
     # Each batch resumes where the last ended, as a scan from the head would cross all that was removed.
     since, count = min(deadlines.get(gate, math.inf) for gate in gates), 0
-    until = time.monotonic() + _SWEEP_FOR
+    until = monotonic() + _SWEEP_FOR
     while since <= (now := store.clock.now()):
-        if time.monotonic() > until:
+        if monotonic() > until:
             return count, True
         docs = await overdue(store, gates, now, _SWEEP_BATCH, since)
         last = docs[-1]["at"] if len(docs) == _SWEEP_BATCH else None

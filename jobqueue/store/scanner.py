@@ -1,9 +1,9 @@
 """Finding the next ready jobs. While jobs go quickly, the next ones are read during the claim."""
 
 import math
-import time
 
 from jobqueue.model.document import BULK, READY, Doc
+from jobqueue.runtime.clock import monotonic
 from jobqueue.store.contention import Contention
 from jobqueue.store.floors import Accepts, Floors
 from jobqueue.store.places import FIRST, after, is_placed, place_of
@@ -57,7 +57,7 @@ class Scanner:
 
     async def next(self, most: int, accepts: Accepts, leased: list[str] | None = None) -> list[Doc]:
         """Up to `most` of the next ready jobs, whole. With `leased`, they are read afresh and leave those out."""
-        now = time.monotonic()
+        now = monotonic()
         self._asked_after, self._asked_at = now - self._asked_at, now
         if leased is not None:
             self._drop_ahead()
@@ -92,7 +92,7 @@ class Scanner:
         if self._ahead:
             last = self._ahead[-1]
             end = (last["priority"], after(last["seq"])) if is_placed(last) else (math.inf, FIRST)
-            if time.monotonic() - self._read_at > _AHEAD_FRESH_FOR or not self.floors.hold_below(end, accepts):
+            if monotonic() - self._read_at > _AHEAD_FRESH_FOR or not self.floors.hold_below(end, accepts):
                 self._drop_ahead()
 
     def _drop_ahead(self) -> None:
@@ -102,13 +102,13 @@ class Scanner:
     async def _read(self, most: int, accepts: Accepts, only: Doc, once: bool = False) -> list[Doc]:
         floors, self._newcomer = self.floors, None
         while (lanes := floors.prepare(accepts)) and not floors.exhausted:
-            priority, began = min(floors.by_priority, default=math.inf), time.monotonic()
+            priority, began = min(floors.by_priority, default=math.inf), monotonic()
             if priority < floors.unseen:
                 docs = await self._within(priority, only, lanes, most)
             else:
                 docs = await self._find({"priority": {"$gte": floors.unseen}, **only}, lanes, ["priority", "seq"], most)
                 floors.resume_after(docs[-1] if len(docs) == most else None)
-            self._read_at = time.monotonic()
+            self._read_at = monotonic()
             self._read_took, self._read_count = max(self._read_at - began, 1e-4), len(docs)
             if docs or once:
                 return docs

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC
 from typing import Any, TypeVar
@@ -16,6 +15,7 @@ from pymongo.read_concern import ReadConcern
 
 from jobqueue.model.document import Doc
 from jobqueue.model.errors import InvalidConfig
+from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.tasks import spawn
 from jobqueue.store import failures, schema
 from jobqueue.store.bulk import Bulk
@@ -77,12 +77,12 @@ class Store:
 
     async def call(self, operation: Callable[[], Awaitable[T]], timeout: float | None = None) -> T:
         """Run an operation, and repeat it through a failover. It must be safe to repeat."""
-        deadline = time.monotonic() + (timeout or self.timeout)
+        deadline = monotonic() + (timeout or self.timeout)
         may_prepare = True
         while True:
             try:
                 async with self.share.calls:
-                    with pymongo.timeout(max(deadline - time.monotonic(), 0.001)):
+                    with pymongo.timeout(max(deadline - monotonic(), 0.001)):
                         return await operation()
             except PyMongoError as error:
                 passing = failures.is_passing(error)
@@ -90,7 +90,7 @@ class Store:
                     raise
                 if may_prepare and failures.lacks_index(error):
                     may_prepare = self.prepared = False
-                elif error.timeout or not passing or time.monotonic() + 0.1 > deadline:
+                elif error.timeout or not passing or monotonic() + 0.1 > deadline:
                     raise failures.translate(error, self.hosts, self.database.name) from None
             if not may_prepare:
                 await self.prepare()  # The queue was dropped, and an insert has brought it back bare.
@@ -169,9 +169,9 @@ class Store:
         patience = self.share.client.options.timeout or self.share.client.options.server_selection_timeout
         limit = self.timeout if self.topology else min(self.timeout, patience)
         for _ in range(3):
-            asked = time.monotonic()
+            asked = monotonic()
             hello = await self.call(lambda: self.database.command("hello", codec_options=CODEC), limit)
-            answered = time.monotonic()
+            answered = monotonic()
             self.clock.observe(hello["localTime"].replace(tzinfo=UTC).timestamp(), asked, answered)
             if answered - asked < 0.002:
                 break  # A slow answer, such as the first on a connection, says little about the clock.

@@ -2,11 +2,11 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Callable
 
 from jobqueue.model.document import FINISHED, GONE, UNFINISHED, Doc, option
 from jobqueue.model.errors import JobNotFound, JobQueueError
+from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.loop import Loop
 from jobqueue.store.feed import Feed, finish_feed
 from jobqueue.store.hub import Hub
@@ -74,7 +74,7 @@ class Waiters:
             self._waiting[job_id].discard(future)
             if not self._waiting[job_id]:
                 del self._waiting[job_id]
-            self._last_wanted = time.monotonic()
+            self._last_wanted = monotonic()
 
     async def close(self) -> None:
         await self._loop.stop()
@@ -99,7 +99,7 @@ class Waiters:
                 self._check(doc["_id"])
 
     async def _step(self) -> float:
-        now = time.monotonic()
+        now = monotonic()
         if not self._waiting:
             if now - self._last_wanted < _LINGER:
                 return _LINGER
@@ -121,7 +121,7 @@ class Waiters:
             for future in self._waiting.get(job_id, ()):
                 if not future.done():
                     self._answer(future, job_id, docs.get(job_id))
-        return self._checked_all + interval - time.monotonic()
+        return self._checked_all + interval - monotonic()
 
     def _answer(self, future: "asyncio.Future[Doc]", job_id: str, doc: Doc | None) -> None:
         try:

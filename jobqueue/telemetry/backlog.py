@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 
 from jobqueue.model.errors import JobQueueError
+from jobqueue.runtime.clock import monotonic
 from jobqueue.telemetry.sources import Reader
 
 log = logging.getLogger("jobqueue")
@@ -36,12 +37,12 @@ class Backlog:
     def read(self) -> Reading | None:
         """A recent reading, or None while the database does not answer."""
         with self._lock:
-            if self._thread is None or (not self._thread.is_alive() and time.monotonic() - self._ended > FRESH_FOR):
-                self._began = time.monotonic()
+            if self._thread is None or (not self._thread.is_alive() and monotonic() - self._ended > FRESH_FOR):
+                self._began = monotonic()
                 self._thread = threading.Thread(target=self._refresh, name="jobqueue-metrics", daemon=True)
                 self._thread.start()
             thread, deadline = self._thread, self._began + _PATIENCE
-        thread.join(max(deadline - time.monotonic(), 0))
+        thread.join(max(deadline - monotonic(), 0))
         return None if thread.is_alive() else self._latest
 
     def _refresh(self) -> None:
@@ -52,11 +53,11 @@ class Backlog:
             if previous is not None or self._ended == -math.inf:
                 log.warning("the queue's depth is left out of the metrics: %s", error)
         finally:
-            self._ended = time.monotonic()
+            self._ended = monotonic()
 
     def _ask(self) -> Reading:
-        if time.monotonic() - self._clock_read > _CLOCK_FRESH_FOR:
-            self._clock_offset, self._clock_read = self._reader.server_info().clock_offset, time.monotonic()
+        if monotonic() - self._clock_read > _CLOCK_FRESH_FOR:
+            self._clock_offset, self._clock_read = self._reader.server_info().clock_offset, monotonic()
         counts, lanes = self._reader.summary(), self._reader.lanes()
         now = time.time() + self._clock_offset
         return Reading(

@@ -1,7 +1,6 @@
 """Which ready jobs this worker may start: its names, conditions and tasks' concurrency, then the shared limits."""
 
 import math
-import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from functools import lru_cache
 from jobqueue.model.document import Doc, split_lane
 from jobqueue.model.durations import to_rate
 from jobqueue.model.settings import Settings
+from jobqueue.runtime.clock import monotonic
 from jobqueue.store import limits
 from jobqueue.store.store import Store
 from jobqueue.worker.conditions import Conditions
@@ -68,11 +68,11 @@ class Admission:
 
     def next_try(self) -> float:
         """Seconds until a limit that is holding jobs back is worth another look."""
-        now = time.monotonic()
+        now = monotonic()
         return min((*self._no_seat.values(), *self._no_permit.values()), default=math.inf) - now
 
     def forget_lapsed(self) -> None:
-        now = time.monotonic()
+        now = monotonic()
         for held in (self._no_seat, self._no_permit):
             for scope in [scope for scope, until in held.items() if until <= now]:
                 del held[scope]
@@ -129,11 +129,11 @@ class Admission:
                     admitted.grants.append(grant)
                 if grant.count < count:
                     wait = min(grant.next_free - store.clock.now(), 5)
-                    self._no_permit[limit.name] = time.monotonic() + max(wait, 0.005)
+                    self._no_permit[limit.name] = monotonic() + max(wait, 0.005)
                 docs = _within(docs, {limit.name: grant.count}, _scopes)
         for scope, free in seats.items():
             if len(free) < len(admitted.docs) and len(free) == sum(scope in _scopes(doc) for doc in docs):
-                self._no_seat[scope] = time.monotonic() + _LOOK_AGAIN
+                self._no_seat[scope] = monotonic() + _LOOK_AGAIN
         admitted.docs = docs
         for doc in docs:
             if mine := [seats[scope].pop(0) for scope in _scopes(doc) if scope in seats]:

@@ -6,7 +6,6 @@ import functools
 import inspect
 import logging
 import math
-import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -18,6 +17,7 @@ from jobqueue.model.durations import describe
 from jobqueue.model.errors import JobStopped, JobTimeout
 from jobqueue.model.job import Job, Link, SyncJob, running_job
 from jobqueue.model.outcomes import Outcome
+from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.tasks import call_in
 from jobqueue.store.ranges.board import Lease
 from jobqueue.store.store import Store
@@ -99,7 +99,7 @@ class Attempt(Link):
             elif self.is_hook:
                 self.end(outcomes.NO_RESULT)
             else:
-                self.end(value if type(value) is Outcome else outcomes.of_return(value))
+                self.end(value if type(value) is Outcome else outcomes.of_return(value, route.signature))
         finally:
             if not self.ended:
                 self.end(Outcome("failed", error=outcomes.error_doc("JobQueueError", "the outcome could not be read")))
@@ -113,7 +113,7 @@ class Attempt(Link):
             self._shop.on_end(self, outcome, error)
 
     def time_out(self) -> None:
-        now = time.monotonic()
+        now = monotonic()
         if self._awaiting_child and now - self.began < CHILD_START_LIMIT:
             self.deadline = now + 0.05  # A child's imports are not the job's time.
         elif self._reporter is not None and self._reporter.is_held_up():
@@ -210,7 +210,7 @@ class Attempt(Link):
             children.give_back(child)
 
     def _on_child_start(self) -> None:
-        self.deadline = time.monotonic() + (option(self.doc, "timeout") or math.inf)
+        self.deadline = monotonic() + (option(self.doc, "timeout") or math.inf)
         self._awaiting_child = False
 
     def _answer_child(self, request: str, *values: Any) -> Any:

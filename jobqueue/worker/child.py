@@ -85,7 +85,8 @@ def _run(pipe: Connection, code: bytes, doc: Doc) -> tuple[outcomes.Outcome, byt
     try:
         route, arounds = _load(code)
         pipe.send(("started",))
-        return outcomes.of_return(invoke(route, arounds, (Job if route.is_async else SyncJob)(doc, link))), None
+        value = invoke(route, arounds, (Job if route.is_async else SyncJob)(doc, link))
+        return outcomes.of_return(value, route.signature), None
     except BaseException as error:
         outcome = outcomes.of_exception(error)
         try:

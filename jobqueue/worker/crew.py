@@ -3,13 +3,13 @@
 import asyncio
 import contextvars
 import logging
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from jobqueue.model.document import Doc
 from jobqueue.model.errors import JobQueueError
 from jobqueue.runtime.background import keeper
+from jobqueue.runtime.clock import monotonic
 from jobqueue.store.backend import Backend
 from jobqueue.store.settle import repair
 from jobqueue.store.store import Store
@@ -98,7 +98,7 @@ class Crew:
             await self._dispatcher.loop.stop(patience=5 if self._dispatcher.claiming else 0.5)
             await self._dispatcher.ranger.stop()
             while self.slots.running:
-                if time.monotonic() >= (self._orders.stop_at or 0):
+                if monotonic() >= (self._orders.stop_at or 0):
                     self.slots.stop("the worker is stopping")
                 await asyncio.sleep(0.01)
             await self._store_the_rest()
@@ -115,7 +115,7 @@ class Crew:
                 await keeper.run(self._upkeep.stop())
 
     def problems(self) -> list[str]:
-        now, upkeep = time.monotonic(), self._upkeep
+        now, upkeep = monotonic(), self._upkeep
         loops = [self._dispatcher.loop, *self._writer.loops, *(upkeep.loops if upkeep else ())]
         stuck = [f"{loop.backoff.activity} is stuck or failing" for loop in loops if now > loop.healthy_until]
         if upkeep and now - upkeep.leases.worker_seen > _STUCK_AFTER:
@@ -178,6 +178,6 @@ class Crew:
             if self._upkeep is not None:
                 await keeper.run(self._upkeep.catch_up())
             return True
-        orders.stop_at = orders.stop_at or time.monotonic() + orders.config.grace
+        orders.stop_at = orders.stop_at or monotonic() + orders.config.grace
         self._heed()
         return False

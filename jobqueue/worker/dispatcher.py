@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from jobqueue.model.document import ACTIVE, RUN, Doc
 from jobqueue.model.errors import DatabaseRefused, QueueUnavailable
+from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.loop import Backoff, Loop, OnError
 from jobqueue.runtime.tasks import cancel, spawn
 from jobqueue.store import claims
@@ -104,11 +105,11 @@ class Dispatcher:
         outlook, admission = self.outlook, self._admission
         self._serve_memory()
         if self._free() <= 0:
-            self._full_since = min(self._full_since, time.monotonic())
+            self._full_since = min(self._full_since, monotonic())
             return math.inf
         if self._writer.is_behind(self._config.concurrency):
             return math.inf
-        was_full_for, self._full_since = time.monotonic() - self._full_since, math.inf
+        was_full_for, self._full_since = monotonic() - self._full_since, math.inf
         await outlook.refresh(was_full_for)
         admission.forget_lapsed()
         self._serve_memory()
@@ -137,11 +138,11 @@ class Dispatcher:
         if lanes is None or not (docs := await claims.owed_hooks(self._store, lanes, free)):
             return False
         self.outlook.hooks_owed = True
-        await self._claim(Admitted(docs[: max(self._free(), 0)]), time.monotonic())
+        await self._claim(Admitted(docs[: max(self._free(), 0)]), monotonic())
         return True
 
     async def _run(self, found: list[Doc], read_ahead: bool) -> None:
-        scanner, began = self.outlook.scanner, time.monotonic()
+        scanner, began = self.outlook.scanner, monotonic()
         # A pause or a limit that came during the scan must be read first.
         wanted = [] if self.outlook.settings_stale else found[: max(self._free(), 0)]
         self._reserved = len(wanted)
@@ -173,7 +174,7 @@ class Dispatcher:
     async def _run_range(self) -> None:
         if self.outlook.settings_stale or (free := min(self._free(), BATCH)) <= 0:
             return
-        began = time.monotonic()
+        began = monotonic()
         take = self.ranger.take(free, self._config.lease, {attempt.token for attempt in self._writer.held})
         with self._claiming(free, []) as token:
             won = await self._see_through(lambda: take.jobs(token))
@@ -197,7 +198,7 @@ class Dispatcher:
     @contextlib.contextmanager
     def _claiming(self, slots: int, ids: list[str]) -> Iterator[str]:
         token = next(self._tokens)
-        self.claiming[token], self._reserved = (time.monotonic(), ids), slots
+        self.claiming[token], self._reserved = (monotonic(), ids), slots
         try:
             yield token
         finally:
@@ -217,7 +218,7 @@ class Dispatcher:
         self._counts.tried += tried
         self._counts.won += len(won)
         # After a whole lease, another worker may have these jobs, and their permits have lapsed.
-        self._slots.start(won, lease, stopped=not self.open or time.monotonic() - began > self._config.lease)
+        self._slots.start(won, lease, stopped=not self.open or monotonic() - began > self._config.lease)
 
     def _serve_memory_in(self, seconds: float) -> None:
         # Apart from the loop's step, so that memory-only jobs run on while the database is away.

@@ -1,11 +1,11 @@
 """Renewing leases and noticing cancels, on the keeper's loop, where a handler that blocks cannot stop it."""
 
 import asyncio
-import time
 from collections import defaultdict
 
 from jobqueue.model.document import ACTIVE
 from jobqueue.model.errors import JobStopped
+from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.loop import Loop, OnError
 from jobqueue.runtime.tasks import call_in
 from jobqueue.store import claims
@@ -34,7 +34,7 @@ class Leases:
     ) -> None:
         self.loop = Loop("renewing leases", self._step, on_error)
         self.loop.backoff.longest = 0.1  # It must be back before the reviewer's patience ends.
-        self.worker_seen = time.monotonic()
+        self.worker_seen = monotonic()
         self._store = store
         self._held = held
         self._claiming = claiming
@@ -43,10 +43,10 @@ class Leases:
         self._timeout = min(max(lease / 3, 1), 5)
 
     def _see_worker(self) -> None:
-        self.worker_seen = time.monotonic()
+        self.worker_seen = monotonic()
 
     async def _step(self) -> float:
-        began = time.monotonic()
+        began = monotonic()
         call_in(self._worker_loop, self._see_worker)
         attempts = [each for each in list(self._held) if each.doc.get("persistent") is not False]
         slow = [each for each in attempts if began - each.began > QUICK and not each.ended]
@@ -56,7 +56,7 @@ class Leases:
         await write_down(self._store, unwritten, self._timeout)
         await self._renew(attempts, began)
         await self._notice_losses(slow)
-        return min(_LOOK_EVERY, self._lease / 6) - (time.monotonic() - began)
+        return min(_LOOK_EVERY, self._lease / 6) - (monotonic() - began)
 
     async def _renew(self, attempts: list[Attempt], now: float) -> None:
         # While the worker's loop answers, it ends attempts itself. If it hangs, a timeout ends the lease.

@@ -1,10 +1,10 @@
 """What a worker knows of the queue between reads: where ready jobs stand, the next deadline, the settings."""
 
 import math
-import time
 from collections.abc import Callable
 
 from jobqueue.model.document import ENDED, READY, TIME, Doc
+from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.tasks import together
 from jobqueue.store import promote
 from jobqueue.store.feed import work_feed
@@ -73,11 +73,11 @@ class Outlook:
     def seconds_to_next(self) -> float:
         if self._lanes_stale or self.settings_stale:
             return 0
-        return min(self._polled_at + self._poll_interval() - time.monotonic(), self._due - self._store.clock.now())
+        return min(self._polled_at + self._poll_interval() - monotonic(), self._due - self._store.clock.now())
 
     async def refresh(self, was_full_for: float) -> None:
         """Read what may have changed, and move on the jobs whose time has come."""
-        now = time.monotonic()
+        now = monotonic()
         affordable = now - self._surveyed_at >= _SURVEY_SHARE * self._survey_cost
         if now - self._polled_at >= self._poll_interval():
             self._polled_at = now
@@ -94,9 +94,9 @@ class Outlook:
         if self.settings_stale:
             await self.read_settings()
         # Jobs that fall due together should compete by priority, but a flood of them must not stop all starts.
-        until = time.monotonic() + _PROMOTE_FOR
+        until = monotonic() + _PROMOTE_FOR
         due_by = self._store.clock.now()
-        while self._due <= due_by and time.monotonic() < until:
+        while self._due <= due_by and monotonic() < until:
             since, self._due = self._due, math.inf
             following = await promote.promote(self._store, since, _PROMOTE_AT_ONCE)
             self._due = min(self._due, following)
@@ -105,7 +105,7 @@ class Outlook:
         return self._poll if self.feed.prompt else min(self._poll, BRISK_POLL)
 
     async def _survey(self, lanes_only: bool = False) -> None:
-        began = time.monotonic()
+        began = monotonic()
         self._lanes_stale = False
         if lanes_only:
             await self.scanner.survey()
@@ -114,7 +114,7 @@ class Outlook:
             deadlines = promote.earliest(self._store, promote.TIMED)
             found, _, _ = await together(deadlines, self.scanner.survey(), self.read_settings())
             self._due = min([self._due, *found.values()])
-        self._surveyed_at = time.monotonic()
+        self._surveyed_at = monotonic()
         self._survey_cost = min(self._surveyed_at - began, 0.05)
 
     async def read_settings(self) -> None:

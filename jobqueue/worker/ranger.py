@@ -3,11 +3,11 @@
 import asyncio
 import itertools
 import math
-import time
 from collections.abc import Container
 from dataclasses import dataclass
 
 from jobqueue.model.document import Doc
+from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.tasks import cancel, spawn
 from jobqueue.store.ranges import listing
 from jobqueue.store.ranges.board import Board, Lease, Range, board_id, read_board
@@ -46,7 +46,7 @@ class Ranger:
 
     async def is_next(self, free: int) -> bool:
         """Whether the next jobs can be leased without a scan."""
-        now = time.monotonic()
+        now = monotonic()
         if free >= _LARGE_CLAIM:
             self._large_at = now
         self._large = now - self._large_at < _LARGE_FOR

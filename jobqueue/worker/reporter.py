@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol, TypeVar
 
@@ -10,6 +9,7 @@ from jobqueue.model import reports
 from jobqueue.model.change import Change
 from jobqueue.model.document import ACTIVE, Doc, option
 from jobqueue.model.errors import DatabaseRefused, JobQueueError, JobStopped, QueueUnavailable
+from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.loop import Backoff
 from jobqueue.runtime.tasks import spawn
 from jobqueue.store import claims, queries
@@ -43,7 +43,7 @@ class Reporter:
         self._writing_since = math.inf
 
     def is_held_up(self) -> bool:
-        return time.monotonic() - self._writing_since > _HELD_UP_AFTER
+        return monotonic() - self._writing_since > _HELD_UP_AFTER
 
     async def report(self, kind: str, *values: object) -> None:
         async with self._in_turn:
@@ -70,7 +70,7 @@ class Reporter:
             raise lost
         change.apply(doc)
         if kind == "touch":
-            attempt.deadline = time.monotonic() + (option(doc, "timeout") or math.inf)
+            attempt.deadline = monotonic() + (option(doc, "timeout") or math.inf)
         elif event:
             store.hub.emit(event, job_id, doc["progress"])
 
@@ -83,7 +83,7 @@ class Reporter:
     async def _patiently(self, call: Callable[[], Coroutine[Any, Any, T]]) -> T:
         attempt, backoff = self._attempt, Backoff("a handler's write to its job")
         deadline = attempt.deadline
-        self._writing_since = began = time.monotonic()
+        self._writing_since = began = monotonic()
         try:
             while True:
                 attempt.check_running()
@@ -95,5 +95,5 @@ class Reporter:
                     await backoff.after(error)
         finally:
             self._writing_since = math.inf
-            if (waited := time.monotonic() - began) > _HELD_UP_AFTER:
+            if (waited := monotonic() - began) > _HELD_UP_AFTER:
                 attempt.deadline = deadline + waited  # The timeout does not count an outage.

@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 import logging
 import math
-import time
 from collections import Counter
 from collections.abc import Callable
 
@@ -12,6 +11,7 @@ from jobqueue.model.document import ACTIVE, Doc, split_lane
 from jobqueue.model.errors import JobStopped
 from jobqueue.model.outcomes import UNSTARTED, Outcome
 from jobqueue.model.records import AttemptRecord
+from jobqueue.runtime.clock import monotonic
 from jobqueue.store.ranges.board import Lease
 from jobqueue.store.registry import COUNTERS
 from jobqueue.store.store import Store
@@ -52,7 +52,7 @@ class Slots:
 
     def start(self, docs: list[Doc], lease: Lease | None = None, stopped: bool = False) -> None:
         """Run claimed jobs, or with `stopped` hand them straight back."""
-        shop, began, soonest = self._shop, time.monotonic(), math.inf
+        shop, began, soonest = self._shop, monotonic(), math.inf
         shop.traced = tracing.is_configured()
         for doc in docs:
             name = doc.get("name")
@@ -92,11 +92,11 @@ class Slots:
         if deadline < self._timer_at:
             if self._timer is not None:
                 self._timer.cancel()
-            self._timer_at = min(deadline, time.monotonic() + 3600)
-            self._timer = self._loop.call_later(max(self._timer_at - time.monotonic(), 0.005), self._check_timeouts)
+            self._timer_at = min(deadline, monotonic() + 3600)
+            self._timer = self._loop.call_later(max(self._timer_at - monotonic(), 0.005), self._check_timeouts)
 
     def _check_timeouts(self) -> None:
-        self._timer_at, now = math.inf, time.monotonic()
+        self._timer_at, now = math.inf, monotonic()
         for attempt in [attempt for attempt in self.running if attempt.deadline <= now]:
             attempt.time_out()
         self._watch(min((each.deadline for each in self.running if not each.stopped), default=math.inf))
@@ -107,7 +107,7 @@ class Slots:
         if self.by_name and (name := doc.get("name")) in self.by_name:
             self.by_name[name] -= 1
         if not attempt.is_hook and outcome is not UNSTARTED:
-            self._count(doc, outcome, error, time.monotonic() - attempt.began)
+            self._count(doc, outcome, error, monotonic() - attempt.began)
         self._writer.put(attempt, outcome)
         self.on_free()
 

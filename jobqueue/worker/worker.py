@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 import logging
 import secrets
-import time
 from collections.abc import Awaitable, Callable
 from types import TracebackType
 from typing import Protocol, Self
@@ -14,6 +13,7 @@ from jobqueue.model.change import Change
 from jobqueue.model.document import WAITING, Doc
 from jobqueue.model.errors import InvalidConfig
 from jobqueue.model.outcomes import Duration
+from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.signals import stop_on_signals
 from jobqueue.runtime.tasks import call_in, cancel, spawn
 from jobqueue.store.backend import Backend
@@ -98,7 +98,7 @@ class Worker:
     def stop(self, grace: Duration | None = None) -> None:
         """Begin to stop. Calling it again can shorten the grace."""
         orders = self._orders
-        stop_at = time.monotonic() + (orders.config.grace if grace is None else checked("grace", grace))
+        stop_at = monotonic() + (orders.config.grace if grace is None else checked("grace", grace))
         orders.stop_at = min(stop_at, orders.stop_at or stop_at)
         self._heed()
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from jobqueue.model import attempts
 from jobqueue.model.document import Doc
 from jobqueue.model.outcomes import Outcome
+from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.loop import Loop, OnError
 from jobqueue.store import claims
 from jobqueue.store.settle import repair, settle
@@ -45,7 +46,7 @@ class Writer:
 
     def is_behind(self, slots: int) -> bool:
         """Whether more claims would only add to the outcomes that wait, whose jobs a crash would run again."""
-        quick = self._slow_writes < 2 and time.monotonic() - self._writing_since < 2 * _QUICK_WRITE
+        quick = self._slow_writes < 2 and monotonic() - self._writing_since < 2 * _QUICK_WRITE
         return len(self.pending) > slots * (_WAITING_WHILE_QUICK if quick else _WAITING_PER_SLOT)
 
     def put(self, attempt: Attempt, outcome: Outcome) -> None:
@@ -79,9 +80,9 @@ class Writer:
         await self._follow_up()
 
     async def _write_plain(self) -> float:
-        self._writing_since = time.monotonic()
+        self._writing_since = monotonic()
         pause = await self._write(self.pending)
-        took, self._writing_since = time.monotonic() - self._writing_since, math.inf
+        took, self._writing_since = monotonic() - self._writing_since, math.inf
         self._slow_writes = self._slow_writes + 1 if took > _QUICK_WRITE else 0
         return pause
 

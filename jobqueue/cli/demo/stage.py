@@ -16,6 +16,7 @@ from jobqueue import Job, SyncQueue
 from jobqueue.cli.errors import Failure
 from jobqueue.cli.jobs import fetch
 from jobqueue.cli.output import console, status_text
+from jobqueue.runtime.clock import monotonic
 
 _PATIENCE = 60
 _FRAME = 0.08
@@ -70,8 +71,8 @@ class Stage:
         live = Live(console=self._console, auto_refresh=False)
 
         def wait(condition: Callable[[list[Job]], bool]) -> list[Job]:
-            deadline = time.monotonic() + _PATIENCE
-            while time.monotonic() < deadline:
+            deadline = monotonic() + _PATIENCE
+            while monotonic() < deadline:
                 workers.check()
                 now = [fetch(queue, job.id) for job in jobs]
                 if self._console.is_interactive:

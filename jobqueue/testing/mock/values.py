@@ -8,6 +8,7 @@ import bson
 from bson import Timestamp
 
 from jobqueue.model.document import Doc
+from jobqueue.store.clock import DEADLINE_HAS_PASSED
 from jobqueue.store.store import CODEC
 
 _PER_SECOND = 2**24
@@ -60,6 +61,8 @@ def _respell(part: Any) -> Any:
     if not isinstance(part, dict):
         return part
     part = {key: each if key == "$eq" else _respell(each) for key, each in part.items()}
+    if part.get("$expr") == DEADLINE_HAS_PASSED["$expr"]:  # The mock has no clock but this process's.
+        del part["$expr"]
     if part.get("$type") == "null":
         del part["$type"]
         part.update({"$eq": None, "$exists": True})
