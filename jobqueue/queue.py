@@ -10,9 +10,8 @@ from jobqueue.client.reading import Reader
 from jobqueue.client.scheduling import KEEP
 from jobqueue.client.shared import Shared, Stopping, backend_for, validate_both
 from jobqueue.client.targets import NO_TARGET, Target, id_of, select
-from jobqueue.master.alone import LoneReviewer
-from jobqueue.master.reviewer import Reviewer
-from jobqueue.model import verbs
+from jobqueue.maintenance.alone import LoneReviewer
+from jobqueue.maintenance.reviewer import review
 from jobqueue.model.document import CANCELLED, CREATED, TERMINATED, VISIBLE, Doc
 from jobqueue.model.drafts import new_id
 from jobqueue.model.durations import to_seconds
@@ -27,7 +26,7 @@ from jobqueue.model.ticks import Ticks
 from jobqueue.runtime.tasks import spawn
 from jobqueue.store import overview, queries, registry, schedules
 from jobqueue.store.backend import Backend
-from jobqueue.store.edits import Progress, edit
+from jobqueue.store.edits import Progress, remove
 from jobqueue.store.settings import read_settings, write_setting
 from jobqueue.task import SyncTask, Task, TaskDecorator
 from jobqueue.telemetry import tracing
@@ -88,7 +87,7 @@ class Queue:
     def _join(self, shared: Shared) -> None:
         self._shared = shared
         self._listeners = Listeners(lambda: shared.backend)
-        self._cached_reader = Reader(shared.backend, self._job_type)
+        self._cached_reader = Reader(shared.backend, self._job_type, shared.has_task)
 
     @property
     def _backend(self) -> Backend:
@@ -97,7 +96,7 @@ class Queue:
     @property
     def _reader(self) -> Reader:
         if self._cached_reader.backend is not self._shared.backend:
-            self._cached_reader = Reader(self._shared.backend, self._job_type)
+            self._cached_reader = Reader(self._shared.backend, self._job_type, self._shared.has_task)
         return self._cached_reader
 
     @property
@@ -150,6 +149,7 @@ class Queue:
         connection = self._shared.backend.connected()
         if connection is None or session is not None or self._listeners.callbacks or not adding.is_simple(job):
             return (await self.add_jobs([job], session))[0]
+        self._check_ours(job)
         doc = adding.draft(job, connection.store.clock.now(), tracing.adding_span())
         return self._added(job, await connection.inserter.add(doc))
 
@@ -158,11 +158,20 @@ class Queue:
         if not isinstance(jobs, Iterable):
             raise InvalidJob(f"add_jobs takes a list of jobs, not {quote(jobs)}")
         jobs = list(jobs)
+        for job in jobs:
+            self._check_ours(job)
         self._listeners.attach()
         if self._listeners.callbacks and any(getattr(job, "persistent", False) for job in jobs):
             await self._listeners.ready()
         docs = await spawn(adding.add(self._backend, jobs, session, tracing.adding_span()))
         return [self._added(job, doc) for job, doc in zip(jobs, docs, strict=True)]
+
+    def _check_ours(self, job: object) -> None:
+        """Another queue's workers have that queue's tasks, so here such a job would wait for ever."""
+        if isinstance(job, Job) and (link := job._link) is not self._cached_reader and isinstance(link, Reader):
+            foreign = link.backend.name != self.name and job._options is not None
+            if foreign and link.has_task(job.name) and not self._shared.has_task(job.name):
+                raise InvalidJob(f"{job.name!r} is a task of the queue {link.backend.name!r}, not of {self.name!r}")
 
     def _added(self, job: Job, doc: Doc) -> Job:
         job._stored_as = doc["_id"]
@@ -290,7 +299,7 @@ class Queue:
         self, /, job: Target = NO_TARGET, *, on_progress: Progress | None = None, **filter: Any
     ) -> int:
         """Delete jobs, and stop their handlers."""
-        return await edit(self._backend, select(job, filter), verbs.remove, on_progress)
+        return await remove(self._backend, select(job, filter), on_progress)
 
     # The queue as a whole. `name` narrows a call to the jobs of one name.
 
@@ -336,6 +345,7 @@ class Queue:
     ) -> Schedule:
         """Store or update a schedule. Calling it again unchanged moves nothing."""
         options = self._shared.options_for({"name": text(id, "a schedule's id"), **validate(job_options)})
+        self._shared.check_arguments(options)
         return await scheduling.save(self._backend, id, Ticks.parse(cron, every, tz), catch_up, overlap, options)
 
     @_call
@@ -350,7 +360,7 @@ class Queue:
     @_call
     async def review(self) -> dict[str, int]:
         """One pass of the reviewer. Returns `stalled`, `terminated`, `expired`, `deleted` and `repaired`."""
-        return await Reviewer(await self._backend.store(), audit_now=True).review()
+        return await review(await self._backend.store(), audit=True)
 
     async def run_reviewer(self, *, interval: Duration = 5, lease: Duration = 15) -> None:
         """Run the reviewer alone, until SIGTERM, SIGINT or `stop`."""

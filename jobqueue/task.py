@@ -120,11 +120,13 @@ class TaskDecorator:
         if not callable(function):
             raise InvalidConfig(f"task decorates a function, not {quote(function)}; pass options by keyword")
         name = text(getattr(function, "__name__", None) if self._name is None else self._name, "a task's name")
+        # A job may end before any worker has told the queue of this hook, so it says so itself.
+        options = {**self._options, "hooked": True} if "on_cancel" in self._running else self._options
         tasks = self._queue._shared.registry.tasks
         if name in tasks:
             other = tasks[name].function
             raise InvalidConfig(f"there is already a task named {name!r}, in {other.__module__}; give one a name=")
-        tasks[name] = Route(function, Signature(function), options=self._options, **self._running)
+        tasks[name] = Route(function, Signature(function), options=options, **self._running)
         return Task(self._queue, name, function, tasks[name])
 
 

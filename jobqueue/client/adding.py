@@ -6,7 +6,7 @@ from typing import Any
 
 import bson
 
-from jobqueue.model.document import Doc
+from jobqueue.model.document import GONE, Doc
 from jobqueue.model.drafts import new_document, parents_first
 from jobqueue.model.errors import InvalidJob, JobNotFound
 from jobqueue.model.job import Job, job_id
@@ -15,7 +15,9 @@ from jobqueue.store import enqueue
 from jobqueue.store.backend import Backend
 from jobqueue.store.keys import Rivals, rivals_query
 from jobqueue.store.ranges.view import as_they_stand
+from jobqueue.store.retention import keep_for_children
 from jobqueue.store.schema import SLIM
+from jobqueue.store.store import Store
 from jobqueue.store.transactions import Transaction, in_transaction
 
 Finder = Callable[[Doc, Doc | None], Awaitable[list[Doc]]]
@@ -87,7 +89,7 @@ async def _add_stored(
     waves = [docs]
     if any("parents" in doc for doc in docs):
         waves = _waves(parents_first(docs))
-        await _check_parents(drafts, find)
+        await _check_parents(store, drafts, find, transaction is not None)
     for wave in waves:
         if renamed := {old: doc["_id"] for old, doc in stored.items() if doc["_id"] != old}:
             for doc in wave:
@@ -117,16 +119,18 @@ def _waves(docs: list[Doc]) -> list[list[Doc]]:
     return waves
 
 
-async def _check_parents(drafts: dict[str, Doc], find: Finder) -> None:
+async def _check_parents(store: Store, drafts: dict[str, Doc], find: Finder, commits_later: bool) -> None:
     named = dict.fromkeys(parent for doc in drafts.values() for parent in doc.get("parents", ()))
     known, outside = dict(drafts), [parent for parent in named if parent not in drafts]
     for start in range(0, len(outside), _PARENTS_PER_QUERY):
-        query = {"_id": {"$in": outside[start : start + _PARENTS_PER_QUERY]}, "removed": None}
-        known.update({doc["_id"]: doc for doc in await find(query, {"repeat": 1, "finished": 1, "solo": 1})})
+        found = await _hold_parents(store, outside[start : start + _PARENTS_PER_QUERY], find, commits_later)
+        known.update({doc["_id"]: doc for doc in found})
     # A parent whose key is taken is stood for by the key's holder.
     if keyed := [drafts[parent] for parent in named if parent in drafts and enqueue.is_keyed(drafts[parent])]:
         rivals = Rivals(await find(rivals_query(keyed), SLIM))
         known.update({doc["_id"]: rivals.of(doc) or doc for doc in keyed})
+        if holders := [known[doc["_id"]]["_id"] for doc in keyed if known[doc["_id"]] is not doc]:
+            await _hold_parents(store, holders, find, commits_later)
     for doc in drafts.values():
         if "solo" in doc and any(known.get(each, {}).get("solo") == doc["solo"] for each in doc.get("parents", ())):
             # One failure of the parent would cancel it in the child's favour, and the child on its account.
@@ -142,3 +146,14 @@ async def _check_parents(drafts: dict[str, Doc], find: Finder) -> None:
         stored = await find({"_id": {"$in": list(children)}}, {"_id": 1})  # Adding these again stores nothing.
         if children - {doc["_id"] for doc in stored}:
             raise InvalidJob(f"depends_on names {quote(parent)}, which {fault}")
+
+
+async def _hold_parents(store: Store, ids: list[str], find: Finder, commits_later: bool) -> list[Doc]:
+    """Read stored parents. Those that could be deleted before their child is stored are marked first."""
+    query, fields = {"_id": {"$in": ids}, "removed": None}, {"repeat": 1, "finished": 1, "solo": 1, "status": 1}
+    if not commits_later:
+        found = await find(query, fields)
+        if not (ids := [doc["_id"] for doc in found if doc.get("status") == GONE]):
+            return found
+    await keep_for_children(store, ids)
+    return await find(query, fields)

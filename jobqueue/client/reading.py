@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from jobqueue.client.targets import id_of
 from jobqueue.model.damage import as_shown
-from jobqueue.model.document import GONE, READY, TIME, Doc
+from jobqueue.model.document import GONE, KEY, LINE, READY, TIME, Doc
 from jobqueue.model.errors import JobNotFound, WaitTimeout
 from jobqueue.model.job import Job, Link
 from jobqueue.model.options import one_of
@@ -18,6 +18,7 @@ from jobqueue.runtime.background import blocking_calls
 from jobqueue.runtime.tasks import spawn, together
 from jobqueue.store import counts, queries, registry
 from jobqueue.store.backend import Backend
+from jobqueue.store.lingering import lingering
 from jobqueue.store.settings import read_settings
 from jobqueue.store.waiters import outcome_of, wait_in_memory
 
@@ -28,9 +29,10 @@ _countable = one_of(*counts.COUNTABLE)
 
 
 class Reader(Link):
-    __slots__ = ("backend", "job_type")
+    __slots__ = ("backend", "has_task", "job_type")
 
-    def __init__(self, backend: Backend, job_type: type[Job]) -> None:
+    def __init__(self, backend: Backend, job_type: type[Job], has_task: Callable[[str | None], bool]) -> None:
+        self.has_task = has_task
         self.backend = backend
         self.job_type = job_type
 
@@ -42,13 +44,8 @@ class Reader(Link):
 
     async def jobs(self, docs: list[Doc]) -> list[Job]:
         jobs = [self._job(doc) for doc in docs]
-        if queued := [job for job in jobs if job._doc["gate"] in (READY, TIME) and job.persistent]:
-            store = await self.backend.store()
-            now = store.clock.now()
-            if due := [job for job in queued if job._doc["gate"] == READY or job._doc["due"] <= now]:
-                settings, workers = await together(read_settings(store), registry.workers(store))
-                for job in due:
-                    job._blocked_by = blocked_by(job._doc, settings, workers, now)
+        if queued := [job for job in jobs if job._doc["gate"] in (READY, TIME, KEY, LINE) and job.persistent]:
+            await self._explain(queued)
         for job in jobs:
             if not job.persistent:
                 job._blocked_by = blocked_by(job._doc, Settings(self.backend.hub.paused), None)
@@ -105,6 +102,17 @@ class Reader(Link):
                 return self._job(outcome_of(job_id, doc) or await wait(job_id))
         except TimeoutError:
             raise WaitTimeout(f"the job {job_id} did not finish within {timeout:g} s") from None
+
+    async def _explain(self, queued: list[Job]) -> None:
+        store = await self.backend.store()
+        now = store.clock.now()
+        due = [job for job in queued if job._doc["gate"] != TIME or job._doc["due"] <= now]
+        settings = workers = None
+        if any(job._doc["gate"] in (READY, TIME) for job in due):
+            settings, workers = await together(read_settings(store), registry.workers(store))
+        in_the_way = await lingering(store, [job._doc for job in due], settings)
+        for job in due:
+            job._blocked_by = blocked_by(job._doc, settings, workers, now, in_the_way)
 
     def _job(self, doc: Doc) -> Job:
         in_memory = type(doc.get("rev")) is int

@@ -7,6 +7,7 @@ from jobqueue.model.calendar import to_datetime
 from jobqueue.model.document import Doc
 from jobqueue.model.durations import to_rate
 from jobqueue.model.errors import InvalidJob
+from jobqueue.model.gates import without
 from jobqueue.model.options import KEYS, flag, one_of, whole
 from jobqueue.model.records import Schedule
 from jobqueue.model.ticks import Ticks
@@ -40,7 +41,7 @@ def describe(doc: Doc) -> Schedule:
         catch_up=doc["catch_up"],
         overlap=doc["overlap"],
         next_run=to_datetime(doc["next"]),
-        options=decode(doc["options"]),
+        options=decode(without(doc["options"], ("hooked",))),
     )
 
 

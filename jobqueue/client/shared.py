@@ -11,6 +11,7 @@ from jobqueue.model.document import Doc
 from jobqueue.model.errors import InvalidConfig
 from jobqueue.model.job import current_job
 from jobqueue.model.options import check_combination, merge, validate
+from jobqueue.model.values import decode
 from jobqueue.runtime.fork import reset_after_fork
 from jobqueue.store.backend import Backend
 from jobqueue.store.clients import check_client, check_url
@@ -59,6 +60,14 @@ class Shared:
     def _forget_workers(self) -> None:
         self.workers.clear()
         self.conditions.watchers.clear()
+
+    def has_task(self, name: str | None) -> bool:
+        return name in self.registry.tasks
+
+    def check_arguments(self, options: Doc) -> None:
+        """Refuse data that the task of this name could never be called with."""
+        if (task := self.registry.tasks.get(options.get("name") or "")) and task.signature:
+            task.signature.unpack(decode(options.get("data")))
 
     def options_for(self, own: Doc) -> Doc:
         """Lay a call's validated options over its task's and the queue's."""

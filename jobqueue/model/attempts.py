@@ -1,13 +1,14 @@
 """What the end of an attempt does to a job. Workers, the reviewer and memory-only jobs share these rules."""
 
+from jobqueue.model import hooks
 from jobqueue.model.backoff import retry_delay
 from jobqueue.model.change import Change, log_entry
 from jobqueue.model.document import (
     ACTIVE,
     CANCELLED,
-    CLOSED,
     COMPLETED,
     FAILED,
+    FINISHED,
     GONE,
     GONE_KEPT,
     HOOK,
@@ -19,11 +20,12 @@ from jobqueue.model.document import (
     Doc,
     option,
 )
-from jobqueue.model.gates import GROUP_FIELDS, LOCKS, finish, place, without
-from jobqueue.model.outcomes import Outcome, error_doc
+from jobqueue.model.gates import GROUP_FIELDS, LOCKS, finish, finish_while_running, hide, place, without
+from jobqueue.model.outcomes import UNSTARTED, Outcome, error_doc
 
-STALLED = Outcome("failed", error=error_doc("JobStalled", "the worker stopped renewing its lease"))
-_PARTICULAR = frozenset((*LOCKS, "key", "linked", "repeat", "retention")) - {"token"}
+_PARTICULAR = frozenset((*LOCKS, "key", "linked", "repeat", "retention", "deaths")) - {"token"}
+# What users read of an attempt's end, as against where the job stands and what it holds.
+_RECORD = frozenset(("status", "due", "failed", "error", "result", "retry_count", "repeat_count"))
 
 
 def start(doc: Doc, token: str, now: float, lease: float) -> Change:
@@ -50,12 +52,43 @@ def conclude(doc: Doc, token: str, outcome: Outcome, now: float) -> Change | Non
     if doc.get("token") != token:
         return None
     if doc["status"] != ACTIVE:
-        return _release(doc, outcome, now)
+        return release(doc, outcome, now)
+    if "deaths" in doc and outcome.kind not in ("returned", "unstarted"):  # Its worker has outlived it.
+        return _end(without(doc, ("deaths",)), outcome, now).also({}, "deaths")
+    return _end(doc, outcome, now)
+
+
+def abandon(doc: Doc, token: str, outcome: Outcome, now: float) -> Change | None:
+    """Record the outcome of an attempt whose work goes on. The lease and the locks stay until `conclude`."""
+    if doc.get("token") != token or doc["status"] != ACTIVE:
+        return None
+    ending = conclude(doc, token, outcome, now)
+    assert ending is not None
+    fields = {name: value for name, value in ending.set.items() if name in _RECORD}
+    change = Change(fields, tuple({*_RECORD, "deaths"}.intersection(ending.unset)), ending.event, ending.log)
+    change.to_back = ending.to_back
+    if (status := ending.set.get("outcome", ending.set["status"])) in FINISHED:
+        finishing = finish_while_running(doc, status, now)
+        return change.also(finishing.set, *finishing.unset)
+    return change if "repeat_count" in fields else change.also({"resumes": True})
+
+
+def wait_for_key(doc: Doc, token: str, now: float) -> Change | None:
+    """Undo the claim of a job whose `unique` key belonged to one that is still running."""
+    if doc.get("token") != token:
+        return None
+    if doc["status"] != ACTIVE:
+        return release(doc, UNSTARTED, now)
+    change = _end({**without(doc, GROUP_FIELDS), "exclusive": True}, UNSTARTED, now)
+    return _leave_group(doc, change.also({"exclusive": True}))
+
+
+def _end(doc: Doc, outcome: Outcome, now: float) -> Change:
     match outcome.kind:
         case "completed":
             return complete(doc, outcome, now)
         case "failed":
-            return _fail(doc, outcome, now)
+            return fail(doc, outcome, now)
         case "terminated" | "cancelled":
             return _record(finish(doc, outcome.kind, now), outcome.kind, outcome, now)
         case "rescheduled":
@@ -64,10 +97,15 @@ def conclude(doc: Doc, token: str, outcome: Outcome, now: float) -> Change | Non
             change.to_back = "group" not in doc
             return change
         case "returned":
-            entry = log_entry("returned", "handed back by a worker that was stopping", now)
-            return _wait(doc, WAITING, doc["due"], now).announce("", entry)
+            return hand_back(doc, now).announce(
+                "", log_entry("returned", "handed back by a worker that was stopping", now)
+            )
         case "unstarted":
-            return _wait(doc, WAITING, doc["due"], now).also({"process_count": doc["process_count"] - 1})
+            return hand_back(doc, now).also({"process_count": doc["process_count"] - 1})
+
+
+def hand_back(doc: Doc, now: float) -> Change:
+    return _wait(doc, WAITING, doc["due"], now)
 
 
 def complete(doc: Doc, outcome: Outcome, now: float) -> Change:
@@ -86,7 +124,7 @@ def supersede(doc: Doc, outcome: Outcome, now: float) -> Change:
     return _record(finish(doc, CANCELLED, now), CANCELLED, ending, now)
 
 
-def _fail(doc: Doc, outcome: Outcome, now: float) -> Change:
+def fail(doc: Doc, outcome: Outcome, now: float) -> Change:
     if has_retries(doc):
         used = doc.get("retry_count", 0)
         delay = retry_delay(doc, used) if outcome.delay is None else outcome.delay
@@ -136,17 +174,17 @@ def _leave_group(doc: Doc, change: Change) -> Change:
     return change
 
 
-def _release(doc: Doc, outcome: Outcome, now: float) -> Change:
-    """Let go of a job that a verb changed while it ran, or whose `on_cancel` has run."""
+def release(doc: Doc, outcome: Outcome, now: float) -> Change:
+    """Let go of a job that stopped being active while its handler ran, or whose `on_cancel` has run."""
     status = doc["status"]
+    if "resumes" in doc:
+        return place(doc, now)
     if status in QUEUED:
         return _leave_group(doc, place(without(doc, GROUP_FIELDS), now, PARENTS))
     change = finish(doc, doc["outcome"] if status == GONE else status, doc["finished"])
-    hook_ran = doc["gate"] == HOOK and outcome.kind == "completed"
     if status == GONE:
         change.set.update(status=GONE, at=now + GONE_KEPT)
-        if hook_ran or "removed" in doc:
-            change.set["gate"] = GONE
-    elif hook_ran:
-        change.set["gate"] = CLOSED
-    return change
+    if "removed" in doc:
+        hidden = hide(doc, now)
+        return change.also(hidden.set, *hidden.unset)
+    return hooks.after_run(doc, change, outcome, now) if doc["gate"] == HOOK else change

@@ -32,7 +32,8 @@ _NUMBERS = frozenset(
     (
         *("priority", "created", "due", "at", "started", "finished", "failed", "progress", "scheduled_for"),
         *("retry_max", "retry_delay", "retry_delay_max", "retention", "unique_for", "repeat_delay", "key_until"),
-        *("retry_count", "process_count", "repeat_count"),
+        *("retry_count", "process_count", "repeat_count", "deaths", "reports", "hook_failures", "hook_at"),
+        "needed_until",
     )
 )
 _TEXTS = frozenset(

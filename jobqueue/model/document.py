@@ -42,9 +42,9 @@ LINE: Final = "line"
 READY: Final = "ready"
 RUN: Final = "run"
 DONE: Final = "done"  # Completed.
-ENDED: Final = "ended"  # Terminated or cancelled, and `on_cancel` is owed.
+ENDED: Final = "ended"  # Terminated or cancelled, and `on_cancel` may be owed.
 HOOK: Final = "hook"  # A worker is running `on_cancel`.
-CLOSED: Final = "closed"  # `on_cancel` has run.
+CLOSED: Final = "closed"  # `on_cancel` has run, or is not owed.
 REQUEST: Final = "request"  # A keyed add from a transaction, to be merged after its commit.
 
 HELD_BACK: Final = (PARENTS, TIME, KEY, LINE)
@@ -72,6 +72,9 @@ DEFAULTS: Final[Doc] = {
     "persistent": True,
 }
 
+SUSPECT_AFTER: Final = 2  # Deaths of its worker; `model.deaths` explains both.
+ISOLATED_AFTER: Final = 3
+
 LOG_ENTRIES: Final = 100
 GONE_KEPT: Final = 120.0
 LAST_INSTANT: Final = 253402300799.0  # The end of the year 9999.
@@ -91,20 +94,33 @@ def is_range_claim(doc: Doc) -> bool:
     return str(doc.get("rev")).startswith(RANGE_CLAIM)
 
 
+def is_suspect(doc: Doc) -> bool:
+    return bool(doc.get("deaths", 0) >= SUSPECT_AFTER)
+
+
 def solo_key(doc: Doc) -> str | None:
-    """The lock behind `single_instance` and `debounce`, each with its own set of keys."""
+    """The lock that lets one job run and one wait. Each kind of key has its own set."""
     if "debounce" in doc:
         return f"debounce:{doc['debounce']}"
     if "single_instance" in doc:
         return f"single:{doc['single_instance']}"
-    return None
+    return unique_solo(doc) if "exclusive" in doc else None
 
 
-def lane_of(name: str | None, conditions: list[str]) -> str:
-    """Jobs in one lane can all be taken by the same workers."""
-    return "\0".join([name or "", *conditions])
+def unique_solo(doc: Doc) -> str:
+    """A `unique` job takes this lock only when a finished job's handler and the key's next job would overlap."""
+    return f"unique:{doc.get('unique')}"
+
+
+def lane_of(name: str | None, conditions: list[str], suspect: bool = False) -> str:
+    """Jobs in one lane can all be taken by the same workers. A suspect's ends in an empty condition."""
+    return "\0".join([name or "", *conditions, *[""] * suspect])
 
 
 def split_lane(lane: str) -> tuple[str | None, list[str]]:
     name, *conditions = lane.split("\0")
-    return name or None, conditions
+    return name or None, list(filter(None, conditions))
+
+
+def is_suspect_lane(lane: str) -> bool:
+    return lane.endswith("\0")

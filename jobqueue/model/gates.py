@@ -13,14 +13,17 @@ from jobqueue.model.document import (
     READY,
     TIME,
     Doc,
+    is_suspect,
     lane_of,
     option,
     solo_key,
+    unique_solo,
 )
 
-LEASE_FIELDS = ("token", "seats")
+LEASE_FIELDS = ("token", "seats", "resumes")
 GROUP_FIELDS = ("line", "holds", "offered")
 LOCKS = (*LEASE_FIELDS, *GROUP_FIELDS, "solo", "awaits")
+PRIVATE = ("data", "state", "log")  # No waiter or dependant reads these, so a hidden job loses them.
 
 
 def place(doc: Doc, now: float, start: str = TIME) -> Change:
@@ -54,10 +57,10 @@ def place(doc: Doc, now: float, start: str = TIME) -> Change:
 
 def ready(doc: Doc, now: float) -> Change:
     """Put the job in the lane of the conditions it still needs; `at` is when the next one is waived."""
-    if "requires" not in doc:
+    if "requires" not in doc and "deaths" not in doc:
         return Change({"gate": READY, "lane": doc.get("name", "")}, ("at",))
     needed = conditions_needed(doc, now)
-    change = Change({"gate": READY, "lane": lane_of(doc.get("name"), list(needed))})
+    change = Change({"gate": READY, "lane": lane_of(doc.get("name"), list(needed), is_suspect(doc))})
     waivers = [end for end in needed.values() if end is not None]
     return change.also({"at": min(waivers)}) if waivers else change.also({}, "at")
 
@@ -72,13 +75,13 @@ def finish(doc: Doc, status: str, finished: float) -> Change:
     """Bring the job to rest and free its locks."""
     retention = option(doc, "retention")
     fields: Doc = {"status": status, "finished": finished, "gate": DONE, "at": finished + retention}
-    unset = [name for name in LOCKS if name in doc]
+    unset = [name for name in (*LOCKS, "deaths") if name in doc]
     if status != COMPLETED:
         fields.update(gate=ENDED, lane=doc.get("name", ""), todo=True)
     elif "line" in doc or "solo" in doc or "linked" in doc:
         fields["todo"] = True
     if "key" in doc:
-        if status == COMPLETED and doc.get("unique_for"):
+        if _keeps_key(doc, status):
             fields["key_until"] = finished + doc["unique_for"]
         else:
             unset.append("key")
@@ -86,13 +89,27 @@ def finish(doc: Doc, status: str, finished: float) -> Change:
         fields.update(status=GONE, outcome=status, at=finished + GONE_KEPT)
         if status == COMPLETED:
             fields["gate"] = GONE
+            unset += PRIVATE
     return Change(fields, tuple(unset))
+
+
+def finish_while_running(doc: Doc, status: str, now: float) -> Change:
+    """Finish a job whose handler has not ended. It keeps its lease and its locks until then."""
+    change = Change({"status": status, "finished": doc.get("finished", now), "todo": True}, ("resumes",))
+    if "key" in doc and not _keeps_key(doc, status):
+        # The key is free for a new job to be added, and that job waits for this handler.
+        change.also({"exclusive": True, "solo": unique_solo(doc)}, "key")
+    return change
+
+
+def _keeps_key(doc: Doc, status: str) -> bool:
+    return status == COMPLETED and bool(doc.get("unique_for"))
 
 
 def hide(doc: Doc, now: float) -> Change:
     """Hide a job that is at rest. The reviewer deletes it later."""
     fields = {"status": GONE, "gate": GONE, "at": now + GONE_KEPT}
-    return Change(fields if doc["status"] == GONE else {**fields, "outcome": doc["status"]})
+    return Change(fields if doc["status"] == GONE else {**fields, "outcome": doc["status"]}, PRIVATE)
 
 
 def without(doc: Doc, names: tuple[str, ...]) -> Doc:

@@ -23,8 +23,9 @@ class Link:
     __slots__ = ()
 
     @property
-    def stopped(self) -> bool:
-        return False
+    def stop_reason(self) -> Exception | None:
+        """Why the handler was told to stop, if it was."""
+        return None
 
     async def report(self, kind: str, *values: Any) -> None:
         raise JobQueueError("progress, log, state and touch are for the job's own handler")
@@ -139,7 +140,7 @@ class Job:
     @property
     def cancelled(self) -> bool:
         """In a handler: whether it should stop, after a timeout, cancel, shutdown or lost lease."""
-        return self._link.stopped or shown_status(self._doc) == Status.CANCELLED
+        return self._link.stop_reason is not None or shown_status(self._doc) == Status.CANCELLED
 
     def raise_for_status(self) -> None:
         if self.status in UNSUCCESSFUL:
@@ -189,16 +190,16 @@ class SyncJob(Job):
     __slots__ = ()
 
     def set(self, key: str, value: Any) -> None:  # type: ignore[override]
-        self._link.block(super().set(key, value))
+        return self._link.block(super().set(key, value))
 
     def update_progress(self, percent: float) -> None:  # type: ignore[override]
-        self._link.block(super().update_progress(percent))
+        return self._link.block(super().update_progress(percent))
 
     def add_log(self, message: str, data: Any = None) -> None:  # type: ignore[override]
-        self._link.block(super().add_log(message, data))
+        return self._link.block(super().add_log(message, data))
 
     def touch(self) -> None:  # type: ignore[override]
-        self._link.block(super().touch())
+        return self._link.block(super().touch())
 
     def parents(self) -> list[Self]:  # type: ignore[override]
         return self._link.block(super().parents())

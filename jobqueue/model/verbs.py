@@ -16,22 +16,23 @@ from jobqueue.model.document import (
     UNFINISHED,
     WAITING,
     Doc,
+    shown_status,
 )
-from jobqueue.model.gates import finish, hide, place, without
+from jobqueue.model.gates import PRIVATE, finish, finish_while_running, hide, place, without
 from jobqueue.model.options import check_combination, due_time, stored_options
 from jobqueue.model.outcomes import error_doc
 
-_PAST_RUN = ("finished", "retry_count", "error", "result", "progress", "key_until", "orphan", "awaits")
+_PAST_RUN = (
+    *("finished", "retry_count", "error", "result", "progress", "key_until", "orphan", "awaits"),
+    *("hook_failures", "hook_at"),
+)
 
 
 def end(doc: Doc, status: str, reason: str | None, now: float) -> Change | None:
     """Cancel or terminate. A running job keeps its lease and locks until its handler has ended."""
     if doc["status"] not in UNFINISHED:
         return None
-    if "token" in doc:
-        change = Change({"status": status, "finished": now, "todo": True}, ("key",))
-    else:
-        change = finish(doc, status, now)
+    change = (finish_while_running if "token" in doc else finish)(doc, status, now)
     change.set["error"] = error = error_doc(status.capitalize(), reason or f"{status} on request")
     if status == TERMINATED:
         change.set["failed"] = now
@@ -60,19 +61,19 @@ def run_now(doc: Doc, due: float, now: float) -> Change | None:
 
 
 def remove(doc: Doc, now: float) -> Change | None:
-    """Hide the job and drop its data. Its outcome stays for dependants until the reviewer deletes it."""
-    status = doc["status"]
-    if status == GONE:
+    """Hide the job and erase what it holds. Its outcome and result stay for dependants until it is deleted."""
+    if "removed" in doc:
         return None
-    outcome = status if status in FINISHED else CANCELLED
+    status = shown_status(doc)
     if "token" in doc:
-        change = Change({"status": GONE, "finished": doc.get("finished", now), "todo": True})
+        change = finish_while_running(doc, GONE, now)
     elif status in FINISHED:
         change = hide(doc, now)
     else:
         change = finish(without(doc, ("key",)), CANCELLED, now).also(hide(doc, now).set)
-    change.also({"outcome": outcome, "removed": True}, "key", "key_until", "data", "state", "log")
-    return change.announce("removed")
+    outcome = status if status in FINISHED else CANCELLED
+    change.also({"outcome": outcome, "removed": True}, "key", "key_until", "error", *PRIVATE)
+    return change.announce("" if doc["status"] == GONE else "removed")
 
 
 def update(doc: Doc, options: Doc, now: float) -> Change | None:

@@ -15,6 +15,7 @@ log = logging.getLogger("jobqueue")
 OnError = Callable[[Exception], None]
 
 _LONGEST_SLEEP = 3600.0
+_OVERDUE_AFTER = 60.0
 
 
 class Backoff:
@@ -73,16 +74,16 @@ class Loop:
 
     async def _run(self) -> None:
         loop = asyncio.get_running_loop()
-        self.healthy_until = monotonic() + 60
         while not self._ending:
             self._woken.clear()
+            self.healthy_until = min(self.healthy_until, monotonic() + _OVERDUE_AFTER)  # It may have been idle.
             try:
                 pause = await self._step()
             except Exception as error:
                 await self.backoff.after(error)
                 continue
             self.backoff.succeeded()
-            self.healthy_until = monotonic() + max(pause, 0) + 60
+            self.healthy_until = monotonic() + max(pause, 0) + _OVERDUE_AFTER
             if pause <= 0 or self._woken.is_set():
                 await asyncio.sleep(0)
             elif pause == math.inf:

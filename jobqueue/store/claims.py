@@ -1,18 +1,23 @@
 """Taking jobs under a lease, and the writes that only its holder may make."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from pymongo import UpdateMany
 
 from jobqueue.model import attempts
 from jobqueue.model.change import Change
-from jobqueue.model.document import ACTIVE, ENDED, Doc, is_range_claim
-from jobqueue.model.outcomes import Outcome
+from jobqueue.model.document import ACTIVE, ENDED, HOOK, Doc, is_range_claim
+from jobqueue.model.errors import DatabaseRefused
+from jobqueue.model.outcomes import Outcome, unstorable
+from jobqueue.store import failures
 from jobqueue.store.ranges.fence import fence
 from jobqueue.store.statements import to_update
 from jobqueue.store.store import Store
 from jobqueue.store.writes import apply, plan, write
+
+Ending: TypeAlias = tuple[Doc, str, Outcome]  # The job, the attempt's token, and how it ended.
 
 
 @dataclass(slots=True)
@@ -48,13 +53,26 @@ async def claim(store: Store, docs: list[Doc], token: str, lease: float, seats: 
     return Claimed([doc for doc in by_id.values() if doc.get("token") == token], lost)
 
 
-async def owed_hooks(store: Store, lanes: Doc, most: int) -> list[Doc]:
-    """Jobs whose `on_cancel` has not run, in the lanes that a condition on the lane selects."""
-    return await store.find({"gate": ENDED, "lane": lanes}, limit=most, hint="claim")
+async def conclude(store: Store, endings: Mapping[str, Ending], abandoned: Container[str] = ()) -> list[Doc]:
+    """Store how attempts ended, by their jobs' ids. An outcome that the server refuses fails only its own job."""
+    try:
+        return await _conclude(store, endings, abandoned)
+    except DatabaseRefused as error:
+        if error.code not in failures.ONE_DOCUMENT:
+            raise
+        stored = [doc for doc, _, _ in endings.values() if "token" not in doc]
+        rest = [(job_id, ending) for job_id, ending in endings.items() if "token" in ending[0]]
+        if len(endings) > 1:
+            for half in (rest[: len(rest) // 2], rest[len(rest) // 2 :]):
+                stored += await conclude(store, dict(half), abandoned)
+            return stored
+        ((job_id, (doc, token, outcome)),) = endings.items()
+        if outcome.result is None:
+            raise
+        return await _conclude(store, {job_id: (doc, token, unstorable(error))}, abandoned)
 
 
-async def conclude(store: Store, endings: Mapping[str, tuple[Doc, str, Outcome]]) -> list[Doc]:
-    """Store how attempts ended, given each job's document, token and outcome by its id."""
+async def _conclude(store: Store, endings: Mapping[str, Ending], abandoned: Container[str]) -> list[Doc]:
     now = store.clock.now()
 
     # Working out the same change for each of many plain jobs would be a tenth of the worker's time.
@@ -62,6 +80,8 @@ async def conclude(store: Store, endings: Mapping[str, tuple[Doc, str, Outcome]]
 
     def next_state(doc: Doc) -> Change | None:
         _, token, outcome = endings[doc["_id"]]
+        if doc["_id"] in abandoned:
+            return attempts.abandon(doc, token, outcome, now)
         if outcome.kind != "completed" or doc.get("token") != token or not attempts.is_plain(doc):
             return attempts.conclude(doc, token, outcome, now)
         empty = outcome.result is None
@@ -81,12 +101,17 @@ async def conclude(store: Store, endings: Mapping[str, tuple[Doc, str, Outcome]]
     return changed + await apply(store, written.collided, give_way)
 
 
-async def report(store: Store, job_id: str, token: str, change: Change, event: str, stamp: str) -> bool:
-    """Write a handler's progress, log or state. False if the attempt has lost the job."""
-    held = {"_id": job_id, "token": token, "status": ACTIVE}
-    # `beat` makes a resent write miss, and lets listeners see progress. `rev` stays, so nobody else wakes.
-    beat = f"{event}:{stamp}:{change.set.get('progress', '')}"
-    query, update = {**held, "beat": {"$ne": beat}}, to_update(change, {"beat": beat})
+async def report(store: Store, doc: Doc, change: Change, event: str, number: int) -> bool:
+    """Write a handler's progress, log or state, as the job's `number`th report. False if the attempt has lost it."""
+    running = {"gate": HOOK, "removed": None} if doc["gate"] == HOOK else {"status": ACTIVE}
+    held = {"_id": doc["_id"], "token": doc["token"], **running}
+    # `beat` lets listeners see progress. `rev` stays, so nobody else wakes.
+    beat = f"{event}:{store.hub.stamp()}:{change.set.get('progress', '')}"
+    # A write that is resent misses, also when it arrives after a later one.
+    query, update = (
+        {**held, "reports": {"$not": {"$gte": number}}},
+        to_update(change, {"beat": beat, "reports": number}),
+    )
     result = await store.call(lambda: store.jobs.update_one(query, update, hint="_id_"))
     return bool(result.matched_count or await store.find(held, {"_id": 1}, hint="_id_"))
 
@@ -98,6 +123,12 @@ async def renew(store: Store, ids_by_token: Mapping[str, list[str]], lease: floa
         await store.jobs.bulk_write(each, ordered=False)
 
     await store.call(send, timeout)
+
+
+async def end_lease(store: Store, job_id: str, token: str, timeout: float) -> None:
+    """Leave the job to the reviewer from now on."""
+    ended = {"$set": {"at": store.clock.now()}}
+    await store.call(lambda: store.jobs.update_one({"_id": job_id, "token": token}, ended, hint="_id_"), timeout)
 
 
 async def holders(store: Store, ids: list[str], timeout: float) -> dict[str, Doc]:

@@ -1,14 +1,18 @@
 """Applying a rule to every job that a filter selects, stored or in memory, in flat memory."""
 
+import functools
 import time
 from collections.abc import Callable
 
+from jobqueue.model import verbs
 from jobqueue.model.change import Change
-from jobqueue.model.document import VISIBLE, Doc
+from jobqueue.model.document import GONE, VISIBLE, Doc
 from jobqueue.store import queries
 from jobqueue.store.backend import Backend
 from jobqueue.store.keys import clear_the_way
+from jobqueue.store.schema import SLIM
 from jobqueue.store.settle import settle
+from jobqueue.store.store import BATCH
 from jobqueue.store.writes import apply
 
 TimedRule = Callable[[Doc, float], Change | None]
@@ -32,7 +36,7 @@ async def edit(
             return count
     store = await backend.store()
     if not statuses:
-        return 0
+        return count
     now = store.clock.now()
     async for docs in queries.batches(store, wanted):
         if docs:
@@ -44,4 +48,23 @@ async def edit(
             count += len(changed)
             if on_progress is not None:
                 on_progress(count)
+    return count
+
+
+async def remove(backend: Backend, wanted: Doc, on_progress: Progress | None) -> int:
+    """Jobs that are named also go if their retention has hidden them. Those count only if that frees a key."""
+    count = await edit(backend, wanted, verbs.remove, on_progress)
+    if wanted.keys() != {"ids"}:
+        return count
+    memory = backend.hub.memory
+    memory.apply(wanted["ids"], lambda doc: verbs.remove(doc, time.time()))
+    stored = [job_id for job_id in dict.fromkeys(wanted["ids"]) if job_id not in memory]
+    for start in range(0, len(stored), BATCH):
+        store = await backend.store()
+        query = {"_id": {"$in": stored[start : start + BATCH]}, "status": GONE, "removed": None}
+        hidden = await store.find(query, SLIM, hint="_id_")
+        keyed = {doc["_id"] for doc in hidden if "key" in doc}
+        changed = await apply(store, hidden, functools.partial(verbs.remove, now=store.clock.now()), signed=True)
+        await settle(store, changed)
+        count += sum(doc["_id"] in keyed for doc in changed)
     return count

@@ -24,6 +24,7 @@ _FIELDS = (
     "token",
     "name",
     "requires",
+    "deaths",
 )
 _BACK_IN_LINE = Change({"gate": LINE, "at": 0, "todo": True}, ("holds", "offered"))
 

@@ -1,12 +1,25 @@
 """`unique`, `single_instance` and `debounce`: what happens when a key is taken."""
 
 import asyncio
+from typing import Any
 
 import pymongo
+from pymongo.asynchronous.collection import AsyncCollection
 
-from jobqueue.model import verbs
+from jobqueue.model import attempts, verbs
 from jobqueue.model.change import Change
-from jobqueue.model.document import FINISHED, KEY, LINE, PARENTS, REQUEST, WAITING, Doc, shown_status, solo_key
+from jobqueue.model.document import (
+    FINISHED,
+    KEY,
+    LINE,
+    PARENTS,
+    REQUEST,
+    WAITING,
+    Doc,
+    shown_status,
+    solo_key,
+    unique_solo,
+)
 from jobqueue.model.errors import QueueUnavailable
 from jobqueue.model.gates import hide, place
 from jobqueue.runtime.tasks import together
@@ -74,6 +87,22 @@ async def clear_the_way(store: Store, docs: list[Doc]) -> list[Doc]:
     return [doc for doc in docs if not ("token" in doc and doc.get("solo") in taken)] if taken else docs
 
 
+async def hold_back(store: Store, claimed: list[Doc], token: str) -> bool:
+    """Undo the claims of `unique` jobs whose key's last job is still running. Returns whether there were any."""
+    by_lock = {unique_solo(doc): doc for doc in claimed if "key" in doc and "solo" not in doc}
+    running = await _running_under(store, list(by_lock), store.jobs) if by_lock else set()
+    now = store.clock.now()
+    await apply(store, [by_lock[lock] for lock in running], lambda doc: attempts.wait_for_key(doc, token, now))
+    for lock in running:
+        by_lock[lock].pop("token", None)  # Also where a verb came between, and a fresh copy was written.
+    return bool(running)
+
+
+async def _running_under(store: Store, solos: list[Any], view: AsyncCollection[Doc]) -> set[str]:
+    running = {"solo": {"$in": solos}, "token": {"$exists": True}}
+    return {doc["solo"] for doc in await store.find(running, {"solo": 1}, view, hint="solo")}
+
+
 async def join(store: Store, doc: Doc, rival: Doc) -> Doc | None:
     """Let a stored job stand for a new one. None if it no longer can, and the add must start over."""
     now = store.clock.now()
@@ -111,17 +140,16 @@ async def _replay(store: Store, request: Doc) -> list[Doc]:
             return written.done + written.missed
         waiting = await store.find(_waiting_under([wanted["solo"]]), hint="solo")
         if waiting and (merged := await join(store, wanted, waiting[0])):
-            await write(store, [(request, hide(request, now).also({}, "data", "todo"))])
+            await write(store, [(request, hide(request, now).also({}, "todo"))])
             return [merged]
 
 
 async def pass_key_gate(store: Store, docs: list[Doc]) -> tuple[list[Move], list[Doc]]:
     """Let waiting jobs through unless another with their key still runs. Also returns those to check once more."""
-    running = {"solo": {"$in": [doc.get("solo") for doc in docs]}, "token": {"$exists": True}}
-    views = await together(
-        *(store.find(running, {"solo": 1}, view, hint="solo") for view in (store.jobs, store.durable_jobs))
+    solos = [doc.get("solo") for doc in docs]
+    busy, durably_busy = await together(
+        *(_running_under(store, solos, view) for view in (store.jobs, store.durable_jobs))
     )
-    busy, durably_busy = ({doc["solo"] for doc in view} for view in views)
     if early := [doc for doc in docs if doc.get("solo") in durably_busy - busy]:
         await asyncio.sleep(REPLICATION_PAUSE)
     now, held = store.clock.now(), busy | durably_busy

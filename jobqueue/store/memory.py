@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from jobqueue.model import attempts
+from jobqueue.model import attempts, hooks
 from jobqueue.model.change import Change, Rule
 from jobqueue.model.document import ENDED, GONE, READY, RESTING, TIME, Doc
 from jobqueue.model.filters import matches
@@ -21,6 +21,7 @@ class MemoryJobs:
     """Heap entries end in a job's `rev` and id. One whose `rev` is outdated is dropped when it is met."""
 
     def __init__(self, announce: Callable[[Doc, str], None]) -> None:
+        self.hooks_known_since: dict[str, float] = {}
         self._announce = announce
         self._lock = threading.RLock()
         self._order = itertools.count()
@@ -51,7 +52,7 @@ class MemoryJobs:
     def find(self, wanted: Doc) -> list[Doc]:
         """Newest first."""
         with self._lock:
-            ids = dict.fromkeys(wanted.get("ids") or self._docs)
+            ids = dict.fromkeys(wanted.get("ids", self._docs))
         rest = {name: value for name, value in wanted.items() if name != "ids"}
         found = [doc for doc in map(self.get, ids) if doc and matches(doc, rest)]
         return sorted(found, key=lambda doc: doc["seq"], reverse=True)
@@ -76,10 +77,13 @@ class MemoryJobs:
             now = time.time()
             while self._timers and self._timers[0][0] <= now:
                 if self._is_current(timer := heapq.heappop(self._timers)):
-                    self._change(doc := self._docs[timer[-1]], place(doc, now))
+                    doc = self._docs[timer[-1]]
+                    self._change(doc, Change({}, ("hook_at",)) if doc["gate"] == ENDED else place(doc, now))
             for lane, ids in self._owing_hook.items():
-                if ids and has_hook(lane):
-                    return self._change(doc := self._docs[next(iter(ids))], attempts.start_hook(doc, token, now, 0))
+                while ids and has_hook(lane):
+                    if hooks.is_owed(doc := self._docs[next(iter(ids))], self.hooks_known_since):
+                        return self._change(doc, attempts.start_hook(doc, token, now, 0))
+                    self._change(doc, hooks.close(doc, now))
             for lane, heap in list(self._ready.items()):
                 while heap and not self._is_current(heap[0]):
                     heapq.heappop(heap)
@@ -97,6 +101,8 @@ class MemoryJobs:
         change.apply(doc)
         if change.to_back:
             doc["seq"] = next(self._order)
+        if doc["status"] == GONE and doc["gate"] == ENDED and not hooks.is_owed(doc, self.hooks_known_since):
+            hooks.close(doc, time.time()).apply(doc)
         self._file(doc, change.event)
         return doc
 
@@ -110,7 +116,9 @@ class MemoryJobs:
             self._push(self._ready.setdefault(doc["lane"], []), (doc["priority"], doc["seq"], rev, job_id))
         if gate in (READY, TIME) and "at" in doc:
             self._push(self._timers, (doc["at"], rev, job_id))
-        if gate == ENDED:
+        if gate == ENDED and "hook_at" in doc:
+            self._push(self._timers, (doc["hook_at"], rev, job_id))
+        elif gate == ENDED:
             self._owing_hook.setdefault(doc["lane"], {})[job_id] = None
         if gate in RESTING:
             self._resting[job_id] = None

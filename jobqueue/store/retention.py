@@ -6,18 +6,22 @@ from collections.abc import Awaitable, Callable, Sequence
 from pymongo import DeleteMany
 
 from jobqueue.model.change import Change
-from jobqueue.model.document import CLOSED, DONE, ENDED, GONE, GONE_KEPT, RESTING, Doc
-from jobqueue.model.gates import hide
+from jobqueue.model.document import CLOSED, DONE, ENDED, GONE, GONE_KEPT, Doc, option
+from jobqueue.model.gates import PRIVATE, hide
+from jobqueue.model.hooks import KEPT_PAST_RETENTION, is_owed
 from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.tasks import together
+from jobqueue.store import hooks
+from jobqueue.store.clock import DEADLINE_HAS_PASSED
 from jobqueue.store.promote import overdue
 from jobqueue.store.settle import settle
 from jobqueue.store.store import Store
-from jobqueue.store.writes import apply
+from jobqueue.store.writes import apply, plan, write
 
 TICK_KEPT = 86400.0  # A tick's id must outlast any worker that could still insert it.
+_ADD_LASTS_AT_MOST = 3600.0  # MongoDB ends a transaction after a minute, unless it is set up otherwise.
 _SWEEP_BATCH = 2000
-_SWEEP_FOR = 1.0  # Then the reviewer looks for stalled jobs again.
+_SWEEP_FOR = 1.0  # Then the counts so far are reported.
 
 
 async def sweep(store: Store, deadlines: dict[str, float]) -> tuple[int, int, bool]:
@@ -47,13 +51,25 @@ async def _in_batches(
     return count, False
 
 
+async def keep_for_children(store: Store, ids: list[str]) -> None:
+    """Have these jobs outlast an add that names them as parents, which the pruner cannot see until it commits."""
+    needed = {"$max": {"needed_until": store.clock.now() + _ADD_LASTS_AT_MOST}}
+    await store.call(lambda: store.jobs.update_many({"_id": {"$in": ids}}, needed, hint="_id_"))
+
+
 async def _expire(store: Store, docs: list[Doc], now: float) -> int:
+    known_since = await hooks.known_since(store) if any(doc.get("gate") == ENDED for doc in docs) else {}
+    visible = {doc["_id"] for doc in docs if doc.get("status") != GONE}
 
-    def rule(doc: Doc) -> Change | None:
-        expired = doc["gate"] in RESTING and doc["gate"] != GONE and doc["at"] <= now
-        return hide(doc, now) if expired else None
+    def rule(doc: Doc) -> Change:
+        change = hide(doc, now)
+        if is_owed(doc, known_since):
+            until = doc.get("finished", 0) + option(doc, "retention") + KEPT_PAST_RETENTION
+            return Change({**change.set, "gate": ENDED, "at": until}) if until > now else change
+        return change
 
-    return len(await apply(store, docs, rule))
+    written = await write(store, plan(store, docs, rule), guard=DEADLINE_HAS_PASSED)
+    return sum(doc["_id"] in visible for doc in written.done)
 
 
 async def _purge(store: Store, docs: list[Doc], now: float) -> int:
@@ -69,12 +85,13 @@ async def _purge(store: Store, docs: list[Doc], now: float) -> int:
     needed = {group["_id"] for group in await store.aggregate(pipeline, hint="parents")}
 
     def keep(doc: Doc) -> Change | None:
+        if doc["_id"] in needed or doc.get("needed_until", 0) > now:
+            return Change({"at": now + 10 * GONE_KEPT}, PRIVATE)
         until = max(doc.get("key_until", 0), doc["created"] + TICK_KEPT if "scheduled_for" in doc else 0)
-        if doc["_id"] in needed:
-            until = max(until, now + 10 * GONE_KEPT)
-        return Change({"at": until}) if until > now else None
+        return Change({"at": until}, (*PRIVATE, "result", "error")) if until > now else None
 
     await apply(store, docs, keep)
-    unneeded = DeleteMany({"_id": {"$in": ids}, "gate": GONE, "at": {"$lte": now}, "todo": None}, hint="_id_")
+    due = {"at": {"$lte": now}, "needed_until": {"$not": {"$gt": now}}, **DEADLINE_HAS_PASSED}
+    unneeded = DeleteMany({"_id": {"$in": ids}, "gate": GONE, "todo": None, **due}, hint="_id_")
     result = await store.call(lambda: store.jobs.bulk_write([unneeded]))
     return result.deleted_count

@@ -7,8 +7,8 @@ leaves `todo` set, and whoever next runs `repair` finishes the work.
 from jobqueue.model.change import Change
 from jobqueue.model.damage import damaged_fields
 from jobqueue.model.dependencies import follows_parents
-from jobqueue.model.document import KEY, REQUEST, Doc
-from jobqueue.store import groups, keys, parents
+from jobqueue.model.document import ENDED, GONE, KEY, REQUEST, Doc
+from jobqueue.store import groups, hooks, keys, parents
 from jobqueue.store.schema import ARRIVAL, SLIM
 from jobqueue.store.statements import Move
 from jobqueue.store.store import BATCH, Store
@@ -66,6 +66,8 @@ async def _round(store: Store, docs: list[Doc], marked: list[tuple[Doc, str]]) -
     if keyed := [doc for doc in docs if doc["gate"] == KEY]:
         passing, early = await keys.pass_key_gate(store, keyed)
         moves, unsure = moves + passing, unsure + early
+    if hidden := [doc for doc in docs if doc["gate"] == ENDED and doc["status"] == GONE]:
+        moves += await hooks.unowed(store, hidden)  # Without retention, only its hook has a use for a job's data.
     # A group waits for the next round while jobs are joining its line, as they may come first.
     joining = {doc["group"] for doc, change in moves if "line" in change.set}
     moving = {doc["_id"] for doc, _ in moves}

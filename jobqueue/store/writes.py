@@ -158,8 +158,8 @@ async def _send(
 async def _after_refusal(store: Store, doc: Doc, change: Change, error: Mapping[str, Any]) -> list[Doc]:
     if error["code"] in failures.TOO_LARGE and "data" in change.set:
         raise InvalidJob(f"this data would take the job {doc['_id']} past MongoDB's 16 MiB")
-    cause = DatabaseRefused(f"MongoDB refused to update the job {doc['_id']}: {error['errmsg'][:200]}")
-    if change.set.get("error", {}).get("type") == "DamagedJob":
+    cause = DatabaseRefused(f"MongoDB refused to update the job {doc['_id']}: {error['errmsg'][:200]}", error["code"])
+    if "result" in change.set or change.set.get("error", {}).get("type") == "DamagedJob":
         raise cause
     whole = await store.by_ids([doc["_id"]], None)
     return (await write(store, [(each, _set_aside(store, each, cause)) for each in whole])).missed

@@ -6,13 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from jobqueue.model.document import Doc, split_lane
+from jobqueue.model.document import Doc, is_suspect_lane, split_lane
 from jobqueue.model.durations import to_rate
 from jobqueue.model.settings import Settings
 from jobqueue.runtime.clock import monotonic
 from jobqueue.store import limits
 from jobqueue.store.store import Store
+from jobqueue.worker.abandoned import AbandonedWork
 from jobqueue.worker.conditions import Conditions
+from jobqueue.worker.quarantine import quarantine
 from jobqueue.worker.routes import Routes
 
 _LOOK_AGAIN = 0.25
@@ -48,7 +50,15 @@ def _scopes(doc: Doc) -> list[str | None]:
 
 
 class Admission:
-    def __init__(self, store: Store, routes: Routes, conditions: Conditions, running: Counter[str | None]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        routes: Routes,
+        conditions: Conditions,
+        running: Counter[str | None],
+        abandoned: AbandonedWork,
+    ) -> None:
+        self._abandoned = abandoned
         self.settings = Settings()
         self._store = store
         self._routes = routes
@@ -85,20 +95,30 @@ class Admission:
             and not self.settings.pauses(name)
             and self._conditions.present.issuperset(conditions)
             and not (route.concurrency and self._running[name] >= route.concurrency)
+            and not (self._abandoned.is_at_cap() and (route.needs_thread or self._abandoned.has(name)))
         )
 
+    def accepts_hooks(self) -> bool:
+        return not self._abandoned.is_at_cap()
+
     def accepts(self, lane: str) -> bool:
+        return self._allows(lane) and (not is_suspect_lane(lane) or quarantine.has_room())
+
+    def _allows(self, lane: str) -> bool:
         held = (self._no_seat or self._no_permit) and {*self._no_seat, *self._no_permit}
         return self.accepts_locally(lane) and not (held and held & {None, _split(lane)[0]})
 
     def is_unlimited(self, lane: str) -> bool:
         """Whether any number of the lane's jobs may start."""
         route = self._routes.get(name := _split(lane)[0])
+        if is_suspect_lane(lane):
+            return False
         return self.accepts(lane) and not (route and route.concurrency) and not self.settings.limits_on(name)
 
     async def admit(self, docs: list[Doc], start_by: float) -> Admitted:
+        """A suspect among the jobs has its place in the quarantine already."""
         lanes = {doc["lane"] for doc in docs}
-        if refused := {lane for lane in lanes if not self.accepts(lane)}:  # Since the scan began.
+        if refused := {lane for lane in lanes if not self._allows(lane)}:  # Since the scan began.
             docs = [doc for doc in docs if doc["lane"] not in refused]
         names = {_split(lane)[0] for lane in lanes - refused}
         routes = {name: self._routes.get(name) for name in names}

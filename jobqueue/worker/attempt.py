@@ -4,9 +4,8 @@ import asyncio
 import contextlib
 import functools
 import inspect
-import logging
 import math
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -24,14 +23,13 @@ from jobqueue.store.store import Store
 from jobqueue.telemetry import tracing
 from jobqueue.worker.children import Child, Children, pack_code
 from jobqueue.worker.hooks import ask_should_retry, log_fault
-from jobqueue.worker.invoke import invoke
+from jobqueue.worker.invoke import follows_from, invoke, raising_timeout
 from jobqueue.worker.reporter import Reporter
 from jobqueue.worker.routes import Around, Route
+from jobqueue.worker.subtasks import IsRunning, Owner, is_pending, kill, owner
 from jobqueue.worker.threads import Call, Threads
 
 T = TypeVar("T")
-
-log = logging.getLogger("jobqueue")
 
 INTERRUPT_AFTER = 2.0
 ABANDON_AFTER = 5.0
@@ -52,10 +50,10 @@ class Workshop:
     traced: bool = False
 
 
-class Attempt(Link):
+class Attempt(Link, Owner):
     __slots__ = (
-        *("_awaiting_child", "_call", "_child", "_in_handler", "_reporter", "_shop", "_stop", "_timer"),
-        *("began", "deadline", "doc", "ended", "is_hook", "lease", "renewed", "route", "task", "token"),
+        *("_awaiting_child", "_call", "_child", "_in_handler", "_inner", "_reporter", "_shop", "_stop", "_timer"),
+        *("began", "deadline", "doc", "ended", "is_hook", "lease", "left_running", "renewed", "route", "task", "token"),
     )
 
     def __init__(self, shop: Workshop, doc: Doc, route: Route, began: float, lease: Lease | None) -> None:
@@ -70,8 +68,11 @@ class Attempt(Link):
         self.ended = self._in_handler = False
         self._awaiting_child = self.route.executor == "process"
         self.task: asyncio.Task[None] | None = None
+        self.subtasks = None
+        self.left_running: Sequence[IsRunning] = ()  # What had not ended when the attempt did.
         self._stop: Exception | None = None
-        self._call: Call | None = None
+        self._call: Call | None = None  # The handler's thread, until it has ended.
+        self._inner: asyncio.Task[Any] | None = None  # Runs the coroutine that this thread waits for.
         self._child: Child | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._reporter: Reporter | None = None
@@ -81,6 +82,7 @@ class Attempt(Link):
             return self.end(outcomes.UNSTARTED)
         job, route, shop = Job(self.doc, self), self.route, self._shop
         running_job.set(job)
+        owner.set(self)
         self._in_handler = True
         try:
             if shop.arounds or shop.traced or not route.is_async or route.executor == "process":
@@ -89,17 +91,27 @@ class Attempt(Link):
                 value = await route.call(job)
         except BaseException as error:
             self._in_handler = False
+            if self.ended:
+                return
             if self._stop is None and isinstance(error, asyncio.CancelledError) and shop.is_closing():
                 self._stop = JobStopped("the event loop is closing")
-            await self._fail(error if self._stop is None else self._stop)
+            # Once it is stopped, only an `around` that has seen the timeout can choose another outcome.
+            chosen = isinstance(self._stop, JobTimeout) and follows_from(error, self._stop)
+            await self._fail(error if chosen or self._stop is None else self._stop)
         else:
             self._in_handler = False
             if self._stop is not None:
-                await self._fail(self._stop)
-            elif self.is_hook:
-                self.end(outcomes.NO_RESULT)
+                if not self.ended:
+                    await self._fail(self._stop)
             else:
-                self.end(value if type(value) is Outcome else outcomes.of_return(value, route.signature))
+                if self.is_hook:
+                    value = outcomes.NO_RESULT
+                elif type(value) is not Outcome:
+                    value = outcomes.of_return(value, route.signature)
+                if self.subtasks is None:
+                    self.end(value)
+                else:
+                    await self._wind_down(value)
         finally:
             if not self.ended:
                 self.end(Outcome("failed", error=outcomes.error_doc("JobQueueError", "the outcome could not be read")))
@@ -107,10 +119,20 @@ class Attempt(Link):
     def end(self, outcome: Outcome, error: BaseException | None = None) -> None:
         if not self.ended:
             self.ended = True
-            self.task = self._call = None
+            if self.subtasks is not None or self._stop is not None:
+                self.left_running = self._find_running()
+            if not self.left_running:
+                self.task = self._call = None
             if self._timer is not None:
                 self._timer.cancel()
             self._shop.on_end(self, outcome, error)
+
+    def kill(self) -> None:
+        """End the tasks of an abandoned handler. Nothing can end its threads."""
+        if self.subtasks is not None:
+            self.subtasks.kill()
+        if self._in_handler and self.task is not None:
+            kill(self.task)
 
     def time_out(self) -> None:
         now = monotonic()
@@ -130,8 +152,8 @@ class Attempt(Link):
     # What the job's own methods use.
 
     @property
-    def stopped(self) -> bool:
-        return self._stop is not None
+    def stop_reason(self) -> Exception | None:
+        return self._stop
 
     async def report(self, kind: str, *values: Any) -> None:
         await self._reports().report(kind, *values)
@@ -177,7 +199,8 @@ class Attempt(Link):
                     await stack.enter_async_context(manager)
                 else:
                     stack.enter_context(manager)
-            return await (route.call(job) if on_loop else self._run_elsewhere(plain))
+            with raising_timeout(self):
+                return await (route.call(job) if on_loop else self._run_elsewhere(plain))
         return None  # One of them swallowed an exception.
 
     async def _run_elsewhere(self, arounds: list[Callable[[Any], Any]]) -> Any:
@@ -186,16 +209,30 @@ class Attempt(Link):
         if executor == "process":
             work = functools.partial(self._run_in_child, pack_code(self.route, arounds))
         else:
-            work = functools.partial(invoke, self.route, arounds, SyncJob(self.doc, self), self._shop.loop)
-        self._call = self._shop.threads.start(work, None if isinstance(executor, str) else executor)
+            work = functools.partial(
+                invoke, self.route, arounds, SyncJob(self.doc, self), self._finish, self._shop.loop
+            )
+        call = self._call = self._shop.threads.start(work, None if isinstance(executor, str) else executor)
         try:
-            value = await self._call.result()
+            value = await call.result()
         finally:
-            self._call = None
+            if not call.is_running():
+                self._call = None
         if value is not None and inspect.iscoroutine(value):
             value = await value
         self.check_running()
         return value
+
+    def _finish(self, work: Coroutine[Any, Any, T]) -> T:
+        """In the handler's thread: have the loop run a coroutine."""
+
+        async def run() -> T:
+            self._inner = asyncio.current_task()
+            with contextlib.closing(work):
+                self.check_running()
+                return await work
+
+        return asyncio.run_coroutine_threadsafe(run(), self._shop.loop).result()
 
     def _run_in_child(self, code: bytes) -> Outcome:
         children = self._shop.children
@@ -205,7 +242,7 @@ class Attempt(Link):
             return child.run(code, self.doc, self._on_child_start, self._answer_child)
         finally:
             self._child = None
-            if self.stopped:
+            if self._stop is not None:
                 child.kill()
             children.give_back(child)
 
@@ -217,21 +254,40 @@ class Attempt(Link):
         return self.block(self._reports().write(*values) if request == "report" else self.parents(*values))
 
     async def _fail(self, error: BaseException) -> None:
+        if self.subtasks is not None:
+            self.subtasks.note_awaited(with_subprocesses=False)
         if error is self._stop and not isinstance(error, JobTimeout):
-            return self.end(outcomes.RETURNED)
+            return await self._wind_down(outcomes.RETURNED)
         if self.is_hook:
             log_fault("on_cancel", self.doc, error)
-            return self.end(outcomes.NO_RESULT)  # It has run. Running it until it succeeds could be for ever.
         outcome = error.__dict__.get("jobqueue_outcome") or getattr(type(error), "jobqueue_outcome", None)
         outcome = outcomes.timed(outcome or outcomes.of_exception(error), self._shop.store.clock.now())
-        if outcome.kind == "failed" and self.route.should_retry and has_retries(self.doc):
+        if outcome.kind == "failed" and self.route.should_retry and has_retries(self.doc) and not self.is_hook:
             if self._timer is not None:
                 self._timer.cancel()
             self._timer = self._shop.loop.call_later(ABANDON_AFTER, self.end, outcome, error)  # In case it hangs.
             outcome = await ask_should_retry(
                 self.route.should_retry, self.doc, self, self._shop.threads, outcome, error
             )
-        self.end(outcome, error)
+        await self._wind_down(outcome, error)
+
+    async def _wind_down(self, outcome: Outcome, error: BaseException | None = None) -> None:
+        try:
+            if self.subtasks is not None:
+                await self.subtasks.wind_down()
+        finally:
+            self.end(outcome, error)
+
+    def _find_running(self) -> list[IsRunning]:
+        found = []
+        if self.subtasks is not None:
+            found += self.subtasks.left_running()
+            self.subtasks.closed = True
+        if self._call is not None and self._call.is_running():
+            found.append(self._call.is_running)
+        elif self._in_handler and self.task is not None and self.task is not asyncio.current_task():
+            found.append(is_pending(self.task))
+        return found
 
     # The stages of a stop.
 
@@ -240,6 +296,10 @@ class Attempt(Link):
             return
         if (child := self._child) is not None:
             child.kill()
+        if self.subtasks is not None and self._in_handler:
+            self.subtasks.note_awaited(with_subprocesses=True)
+        if self._inner is not None:
+            self._inner.cancel()
         if self._call is not None:
             self._call.withdraw()
         elif self._in_handler and self.task is not None and self.task is not asyncio.current_task():
@@ -252,17 +312,13 @@ class Attempt(Link):
         self._timer = self._shop.loop.call_later(ABANDON_AFTER - INTERRUPT_AFTER, self._abandon)
 
     def _abandon(self) -> None:
-        log.error("the handler of job %s (%s) did not stop, and is abandoned", self.doc["_id"], self.doc.get("name"))
         if self.task is not None:
             self.task.cancel()
-        if self._call is not None:
-            # Its task can now leave each `around` and ask `should_retry`, and gets a moment for that.
-            self._timer = self._shop.loop.call_later(0.5, self._end_as_stopped)
-        else:
-            self._end_as_stopped()
+        # Its task can now leave each `around` and ask `should_retry`, and gets a moment for that.
+        self._timer = self._shop.loop.call_later(0.5 if self._call else 0.05, self._end_as_stopped)
 
     def _end_as_stopped(self) -> None:
-        if not isinstance(self._stop, JobTimeout):
-            self.end(outcomes.RETURNED)
+        if isinstance(self._stop, JobTimeout):
+            self.end(outcomes.of_exception(self._stop), self._stop)
         else:
-            self.end(outcomes.NO_RESULT if self.is_hook else outcomes.of_exception(self._stop), self._stop)
+            self.end(outcomes.RETURNED)

@@ -1,8 +1,11 @@
 """The inside of a child process of `executor="process"`."""
 
+import asyncio
+import concurrent.futures
 import contextlib
 import contextvars
 import functools
+import importlib
 import multiprocessing
 import os
 import pickle
@@ -18,15 +21,18 @@ from jobqueue.model import outcomes, reports
 from jobqueue.model.document import Doc
 from jobqueue.model.errors import JobStopped
 from jobqueue.model.job import Job, Link, SyncJob
+from jobqueue.worker import child_logs
+from jobqueue.worker.interception import Interception
 from jobqueue.worker.invoke import invoke
 from jobqueue.worker.routes import Route
+from jobqueue.worker.subtasks import Owner, Subtasks, owner
 
 T = TypeVar("T")
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-class _ParentLink(Link):
+class _ParentLink(Link, Owner):
     """Asks the worker to do the writing. Its coroutines never suspend."""
 
     __slots__ = ("_doc", "_lock", "_pipe")
@@ -34,6 +40,7 @@ class _ParentLink(Link):
     def __init__(self, pipe: Connection, doc: Doc) -> None:
         self._pipe: Connection | None = pipe
         self._doc = doc
+        self.subtasks = None
         self._lock = threading.Lock()
 
     def close(self) -> None:
@@ -50,6 +57,8 @@ class _ParentLink(Link):
         return docs
 
     def block(self, call: Coroutine[Any, Any, T]) -> T:
+        if asyncio._get_running_loop() is _runner.loop is not None:
+            return call  # type: ignore[return-value]  # A `def` handler returned a coroutine, which awaits this.
         try:
             call.send(None)
         except StopIteration as done:
@@ -68,24 +77,60 @@ class _ParentLink(Link):
         return value
 
 
-def serve(pipe: Connection) -> None:
+class _Runner:
+    """One loop for all of a child's jobs, as what a module keeps, such as a client, belongs to the first it meets."""
+
+    def __init__(self) -> None:
+        self.loop: asyncio.AbstractEventLoop | None = None
+        self.new_loop: Callable[[], asyncio.AbstractEventLoop] = asyncio.new_event_loop
+
+    def finish(self, work: Coroutine[Any, Any, T]) -> T:
+        if self.loop is None:
+            self.loop = self.new_loop()
+            self.loop.run_until_complete(self._intercept())
+        return self.loop.run_until_complete(work)
+
+    def receive(self, pipe: Connection) -> Any:
+        """Wait for the next job. Tasks that handlers have detached go on meanwhile."""
+        if self.loop is not None and asyncio.all_tasks(self.loop):
+            return self.loop.run_until_complete(self.loop.run_in_executor(_waiting, pipe.recv))
+        return pipe.recv()
+
+    @staticmethod
+    async def _intercept() -> None:
+        Interception.on_running_loop()
+
+
+_runner = _Runner()
+_waiting = concurrent.futures.ThreadPoolExecutor(1)
+
+
+def serve(pipe: Connection, log_pipe: Connection, logging_set_up: child_logs.SetUp, uses_uvloop: bool) -> None:
     _stand_apart()
+    logs = child_logs.Sender(log_pipe, logging_set_up)
+    if uses_uvloop:
+        _runner.new_loop = importlib.import_module("uvloop").new_event_loop
     with contextlib.suppress(EOFError, OSError):
         while True:
-            code, doc = pipe.recv()
-            pipe.send(("done", *contextvars.Context().run(_run, pipe, code, doc)))
+            code, doc = _runner.receive(pipe)
+            link = _ParentLink(pipe, doc)
+            outcome, error = contextvars.Context().run(_run, pipe, link, code, doc, logs)
+            is_spent = _has_work_left(link.subtasks, failed=error is not None)
             for stream in (sys.stdout, sys.stderr):
                 if stream is not None:
                     stream.flush()  # The child ends by being killed.
+            pipe.send(("done", outcome, error, is_spent))
 
 
-def _run(pipe: Connection, code: bytes, doc: Doc) -> tuple[outcomes.Outcome, bytes | None]:
+def _run(
+    pipe: Connection, link: _ParentLink, code: bytes, doc: Doc, logs: child_logs.Sender
+) -> tuple[outcomes.Outcome, bytes | None]:
     """Returns the outcome, and the exception too if it can be pickled."""
-    link = _ParentLink(pipe, doc)
     try:
-        route, arounds = _load(code)
+        route, arounds = _load(code, logs)
         pipe.send(("started",))
-        value = invoke(route, arounds, (Job if route.is_async else SyncJob)(doc, link))
+        job = (Job if route.is_async else SyncJob)(doc, link)
+        value = invoke(route, arounds, job, lambda work: _runner.finish(_owned(link, work)))
         return outcomes.of_return(value, route.signature), None
     except BaseException as error:
         outcome = outcomes.of_exception(error)
@@ -97,9 +142,26 @@ def _run(pipe: Connection, code: bytes, doc: Doc) -> tuple[outcomes.Outcome, byt
         link.close()
 
 
+async def _owned(link: _ParentLink, work: Coroutine[Any, Any, T]) -> T:
+    owner.set(link)
+    return await work
+
+
+def _has_work_left(subtasks: Subtasks | None, failed: bool) -> bool:
+    """Then the worker kills this child before it lets go of the job."""
+    if subtasks is None:
+        return False
+    if failed:
+        subtasks.note_awaited(with_subprocesses=False)
+    _runner.finish(subtasks.wind_down())
+    subtasks.closed = True
+    return bool(subtasks.left_running())
+
+
 @functools.cache
-def _load(code: bytes) -> tuple[Route, list[Callable[[Any], Any]]]:
+def _load(code: bytes, logs: child_logs.Sender) -> tuple[Route, list[Callable[[Any], Any]]]:
     function, is_task, arounds = pickle.loads(code)
+    logs.take_over()
     if not is_task:
         return Route(function), arounds
     from jobqueue.model.signature import Signature

@@ -1,5 +1,6 @@
 """The worker's side of `executor="process"`: reused children that can be killed one by one."""
 
+import asyncio
 import contextlib
 import multiprocessing
 import os
@@ -14,6 +15,7 @@ from typing import Any
 from jobqueue.model.document import Doc
 from jobqueue.model.errors import InvalidConfig, JobQueueError
 from jobqueue.model.outcomes import Outcome
+from jobqueue.worker import child_logs
 from jobqueue.worker.child import STOP_SIGNALS, serve
 from jobqueue.worker.routes import Route
 
@@ -51,10 +53,12 @@ def pack_code(route: Route, arounds: Sequence[Callable[[Any], Any]]) -> bytes:
 
 
 class Child:
-    def __init__(self) -> None:
+    def __init__(self, uses_uvloop: bool) -> None:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=serve, args=(theirs,), name="jobqueue-child")
+        logs, their_logs = context.Pipe(duplex=False)
+        arguments = (theirs, their_logs, child_logs.set_up(), uses_uvloop)
+        self._process = context.Process(target=serve, args=arguments, name="jobqueue-child")
         self.killed = False
         if hasattr(signal, "pthread_sigmask"):
             # Held back until the child has its own group, so that Ctrl-C cannot end it while it starts.
@@ -67,6 +71,8 @@ class Child:
         else:
             self._process.start()
         theirs.close()
+        their_logs.close()
+        self._logs = child_logs.receive(logs)
 
     @property
     def alive(self) -> bool:
@@ -89,8 +95,11 @@ class Child:
             self.kill()
             raise ChildCrashed(f"the handler's process ended with exit code {self._process.exitcode}") from None
         outcome: Outcome = message[1]
-        if message[2] is not None:
-            raise _rebuild(outcome, message[2])
+        raised, is_spent = message[2:]
+        if is_spent:
+            self.kill()
+        if raised is not None:
+            raise _rebuild(outcome, raised)
         return outcome
 
     def kill(self) -> None:
@@ -105,6 +114,7 @@ class Child:
         self.kill()
         self._process.join()
         self._pipe.close()
+        self._logs.join(1)
 
     def _receive(self) -> Any:
         while not self._pipe.poll(0.25):
@@ -126,7 +136,8 @@ def _rebuild(outcome: Outcome, pickled: bytes) -> BaseException:
 class Children:
     """Called from the threads that wait on the children."""
 
-    def __init__(self) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._uses_uvloop = type(loop).__module__.startswith("uvloop")
         self._idle: list[Child] = []
         self._lock = threading.Lock()
         self._closed = False
@@ -137,7 +148,7 @@ class Children:
                 if (child := self._idle.pop()).alive:
                     return child
                 child.close()
-            return Child()
+            return Child(self._uses_uvloop)
 
     def give_back(self, child: Child) -> None:
         with self._lock:

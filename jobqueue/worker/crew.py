@@ -11,12 +11,15 @@ from jobqueue.model.errors import JobQueueError
 from jobqueue.runtime.background import keeper
 from jobqueue.runtime.clock import monotonic
 from jobqueue.store.backend import Backend
+from jobqueue.store.schema import FORMAT_ID
 from jobqueue.store.settle import repair
 from jobqueue.store.store import Store
+from jobqueue.worker.abandoned import AbandonedWork
 from jobqueue.worker.admission import Admission
 from jobqueue.worker.conditions import Conditions, Prober
 from jobqueue.worker.config import Config
 from jobqueue.worker.dispatcher import Claims, Dispatcher
+from jobqueue.worker.quarantine import quarantine
 from jobqueue.worker.routes import Routes
 from jobqueue.worker.slots import Observer, Slots
 from jobqueue.worker.upkeep import Upkeep
@@ -58,8 +61,10 @@ class Crew:
         self._loop = asyncio.get_running_loop()
         store.share.workers += 1
         self._writer = Writer(store, self._on_error)
-        self.slots = Slots(store, orders.routes, self._writer, context, orders.observers, is_closing)
-        admission = Admission(store, orders.routes, orders.conditions, self.slots.by_name)
+        quarantine.workers[self._writer] = self._writer.held
+        self._abandoned = AbandonedWork(backend, orders.config.lease, lambda: orders.config.concurrency)
+        self.slots = Slots(store, orders.routes, self._writer, self._abandoned, context, orders.observers, is_closing)
+        admission = Admission(store, orders.routes, orders.conditions, self.slots.by_name, self._abandoned)
         parts = (orders.routes, admission, self.slots, self._writer, orders.claims)
         self._dispatcher = Dispatcher(store, orders.id, orders.config, *parts, self._on_quiet, self._on_error)
         self._dispatcher.outlook.on_poll = self._on_poll
@@ -77,6 +82,7 @@ class Crew:
         await keeper.run(self._start_upkeep())
         await outlook.feed.tried.wait()
         await outlook.read_settings()
+        await self._dispatcher.hooks.register()
         self.heed()
         for loop in (*self._writer.loops, self._dispatcher.loop):
             loop.start()
@@ -102,7 +108,9 @@ class Crew:
                     self.slots.stop("the worker is stopping")
                 await asyncio.sleep(0.01)
             await self._store_the_rest()
+            await self._abandoned.stop()
         finally:
+            quarantine.leave(self._writer)
             self._store.share.workers -= 1
             self.slots.stop("the worker is stopping")
             self._orders.conditions.watchers.discard(self._heed)
@@ -120,13 +128,15 @@ class Crew:
         stuck = [f"{loop.backoff.activity} is stuck or failing" for loop in loops if now > loop.healthy_until]
         if upkeep and now - upkeep.leases.worker_seen > _STUCK_AFTER:
             stuck.append("the event loop is blocked")
-        return stuck
+        return stuck + self._abandoned.problems()
 
     async def _store_the_rest(self) -> None:
         try:
             async with asyncio.timeout(self._store.timeout):
                 for loop in self._writer.loops:
                     await loop.stop(patience=1)
+                await self._writer.flush()
+                await self._dispatcher.hand_back_unanswered()
                 await self._writer.flush()
                 await self._dispatcher.ranger.leave()
         except (JobQueueError, TimeoutError) as error:
@@ -155,13 +165,14 @@ class Crew:
     def _on_meta(self, key: str) -> None:
         self._dispatcher.outlook.on_meta(key)
         self.slots.stop_dropped()
+        if key == FORMAT_ID:
+            self._dispatcher.hooks.forget()
+            self._dispatcher.outlook.expect_hooks()
 
     def _on_poll(self) -> None:
         # The reviewer repairs as often, but without a stream only a poll finds what a transaction added.
-        master = self._upkeep and self._upkeep.master
-        reviewing = (
-            master and master.elected and self._orders.config.master_interval <= self._orders.config.poll_interval
-        )
+        reviewer, config = self._upkeep and self._upkeep.reviewer, self._orders.config
+        reviewing = reviewer and reviewer.elected and config.master_interval <= config.poll_interval
         if not (reviewing and self._dispatcher.outlook.feed.prompt):
             self._writer.repair()
 
@@ -170,7 +181,7 @@ class Crew:
         if self.slots.totals["attempts"] != self._quiet_after:
             self._quiet_after = self.slots.totals["attempts"]
             self._store.hub.emit("idle")
-        if not orders.config.until_idle or not self._prober.answered:
+        if not orders.config.until_idle or not self._prober.answered or self._abandoned.is_worth_waiting_for():
             return False
         if self._confirming != orders.claims.tried:
             self._confirming = orders.claims.tried

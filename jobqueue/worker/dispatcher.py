@@ -9,18 +9,21 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
+from jobqueue.model.deaths import SHARED_PROCESS
 from jobqueue.model.document import ACTIVE, RUN, Doc
 from jobqueue.model.errors import DatabaseRefused, QueueUnavailable
 from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.loop import Backoff, Loop, OnError
 from jobqueue.runtime.tasks import cancel, spawn
-from jobqueue.store import claims
+from jobqueue.store import claims, keys
 from jobqueue.store.ranges.board import Lease
 from jobqueue.store.store import BATCH, Store
 from jobqueue.worker.admission import Admission, Admitted
+from jobqueue.worker.cancel_hooks import CancelHooks
 from jobqueue.worker.config import Config
 from jobqueue.worker.leases import QUICK
 from jobqueue.worker.outlook import Outlook
+from jobqueue.worker.quarantine import quarantine
 from jobqueue.worker.ranger import Ranger
 from jobqueue.worker.routes import Routes
 from jobqueue.worker.slots import Slots
@@ -56,11 +59,14 @@ class Dispatcher:
         self.loop = Loop("claiming jobs", self._step, on_error)
         self.outlook = Outlook(store, admission, config.poll_interval, self.loop.wake, writer.repair)
         self.ranger = Ranger(store, self.outlook.scanner, admission)
+        self.hooks = CancelHooks(store, routes)
         self.claiming: dict[str, tuple[float, list[str]]] = {}
         self.open = True
         self.on_slow_lease: Callable[[], None] = lambda: None
         self._store = store
-        self._tokens = (f"{worker_id}:{number:x}" for number in itertools.count())
+        self._worker_id = worker_id
+        self._numbers = itertools.count()
+        self._unanswered: Callable[[], Awaitable[None]] | None = None
         self._config = config
         self._routes = routes
         self._admission = admission
@@ -92,7 +98,12 @@ class Dispatcher:
         self.loop.wake()
 
     def _free(self) -> int:
-        return self._config.concurrency - len(self._slots.running) - self._reserved if self.open else 0
+        taken = len(self._slots.running) + len(self._writer.without_retries) + self._reserved
+        return self._config.concurrency - taken if self.open else 0
+
+    def _token(self) -> str:
+        shared = len(quarantine.workers) > 1 or self._store.hub.memory
+        return f"{self._worker_id}:{next(self._numbers):x}{SHARED_PROCESS if shared else ''}"
 
     async def _step(self) -> float:
         try:
@@ -109,20 +120,24 @@ class Dispatcher:
             return math.inf
         if self._writer.is_behind(self._config.concurrency):
             return math.inf
+        if pause := quarantine.pause_for(self._writer):
+            return pause
         was_full_for, self._full_since = monotonic() - self._full_since, math.inf
         await outlook.refresh(was_full_for)
         admission.forget_lapsed()
         self._serve_memory()
         if (free := min(self._free(), BATCH)) <= 0:
             return 0
-        if outlook.hooks_owed and await self._run_hooks(free):
+        if outlook.take_hooks_due() and await self._run_hooks(free):
             return 0
         if await self.ranger.is_next(free):
             await self._run_range()
             return 0
         found = await self.ranger.scan(free)
         if found.singly:
-            await self._run(found.singly, read_ahead=not found.before_range)
+            # A pause or a limit that came during the scan must be read first.
+            with self._quarantined([] if outlook.settings_stale else found.singly[: max(self._free(), 0)]) as wanted:
+                await self._run(found.singly, wanted, read_ahead=not found.before_range)
         if found.singly or found.before_range:
             return 0
         pause = min(outlook.seconds_to_next(), admission.next_try())
@@ -133,23 +148,36 @@ class Dispatcher:
         return pause
 
     async def _run_hooks(self, free: int) -> bool:
-        self.outlook.hooks_owed = False
-        lanes = self._routes.hook_lanes()
-        if lanes is None or not (docs := await claims.owed_hooks(self._store, lanes, free)):
+        if not self._admission.accepts_hooks():
             return False
-        self.outlook.hooks_owed = True
-        await self._claim(Admitted(docs[: max(self._free(), 0)]), monotonic())
-        return True
+        docs, more = await self.hooks.next(free, quarantine.has_room())
+        if more:
+            self.outlook.expect_hooks()
+        if docs:
+            with self._quarantined(docs[: max(self._free(), 0)]) as wanted:
+                await self._claim(Admitted(wanted), monotonic())
+        return bool(docs)
 
-    async def _run(self, found: list[Doc], read_ahead: bool) -> None:
+    @contextlib.contextmanager
+    def _quarantined(self, docs: list[Doc]) -> Iterator[list[Doc]]:
+        """Gives the jobs that may be claimed as far as suspects go, and frees the place of one that is not."""
+        selected = quarantine.select(self._writer, docs)
+        try:
+            yield selected
+        finally:
+            if suspects := {doc["_id"] for doc in selected if "deaths" in doc}:
+                quarantine.release(self._writer, suspects - {each.doc["_id"] for each in self._writer.held})
+
+    async def _run(self, found: list[Doc], wanted: list[Doc], read_ahead: bool) -> None:
         scanner, began = self.outlook.scanner, monotonic()
-        # A pause or a limit that came during the scan must be read first.
-        wanted = [] if self.outlook.settings_stale else found[: max(self._free(), 0)]
         self._reserved = len(wanted)
         try:
             admitted = await self._admission.admit(wanted, self._store.clock.now() + self._config.lease)
         finally:
             self._reserved = 0
+        if len(admitted.docs) < len(wanted):
+            refused = {doc["_id"] for doc in wanted} - {doc["_id"] for doc in admitted.docs}
+            quarantine.release(self._writer, refused, refused=True)
         slots = min(self._config.concurrency, BATCH)
         reading = None
         if read_ahead and len(admitted.docs) == len(found) and scanner.should_read_ahead(slots):
@@ -177,8 +205,7 @@ class Dispatcher:
         began = monotonic()
         take = self.ranger.take(free, self._config.lease, {attempt.token for attempt in self._writer.held})
         with self._claiming(free, []) as token:
-            won = await self._see_through(lambda: take.jobs(token))
-            self._start(won, len(won), began, take.lease)
+            await self._take(lambda: take.jobs(token), token, None, began, lambda: take.lease)
         self.ranger.took(take)
         if take.lease is not None:
             asyncio.get_running_loop().call_later(QUICK * 1.1, self._check_on, take.lease)
@@ -189,15 +216,49 @@ class Dispatcher:
             self.on_slow_lease()
 
     async def _claim(self, admitted: Admitted, began: float) -> claims.Claimed:
-        docs, lease = admitted.docs, self._config.lease
+        docs, claimed = admitted.docs, claims.Claimed([], 0)
+
+        async def claim() -> list[Doc]:
+            nonlocal claimed
+            claimed = await claims.claim(self._store, docs, token, self._config.lease, admitted.seats)
+            return claimed.won
+
         with self._claiming(len(docs), [doc["_id"] for doc in docs]) as token:
-            claimed = await self._see_through(lambda: claims.claim(self._store, docs, token, lease, admitted.seats))
-            self._start(claimed.won, len(docs), began)
+            await self._take(claim, token, len(docs), began, lambda: None)
         return claimed
+
+    async def _take(
+        self,
+        claim: Callable[[], Awaitable[list[Doc]]],
+        token: str,
+        tried: int | None,
+        began: float,
+        lease: Callable[[], Lease | None],
+    ) -> None:
+        """Claim jobs and start them. If this is cancelled, `hand_back_unanswered` carries on."""
+
+        async def hand_back() -> None:
+            self._slots.start(await claim(), lease(), stopped=True)
+
+        self._unanswered = hand_back
+        won = await self._see_through(claim)
+        self._counts.tried += len(won) if tried is None else tried
+        self._counts.won += len(won)
+        if await self._see_through(lambda: keys.hold_back(self._store, won, token)):
+            won = [doc for doc in won if "token" in doc]
+            self._writer.repair()
+        self._unanswered = None
+        # After a whole lease, another worker may have these jobs, and their permits have lapsed.
+        self._slots.start(won, lease(), stopped=not self.open or monotonic() - began > self._config.lease)
+
+    async def hand_back_unanswered(self) -> None:
+        """Once the loop has stopped: a claim that it was waiting for may have landed."""
+        if self._unanswered is not None:
+            await self._unanswered()
 
     @contextlib.contextmanager
     def _claiming(self, slots: int, ids: list[str]) -> Iterator[str]:
-        token = next(self._tokens)
+        token = self._token()
         self.claiming[token], self._reserved = (monotonic(), ids), slots
         try:
             yield token
@@ -214,12 +275,6 @@ class Dispatcher:
             except (QueueUnavailable, DatabaseRefused) as error:
                 await backoff.after(error)
 
-    def _start(self, won: list[Doc], tried: int, began: float, lease: Lease | None = None) -> None:
-        self._counts.tried += tried
-        self._counts.won += len(won)
-        # After a whole lease, another worker may have these jobs, and their permits have lapsed.
-        self._slots.start(won, lease, stopped=not self.open or monotonic() - began > self._config.lease)
-
     def _serve_memory_in(self, seconds: float) -> None:
         # Apart from the loop's step, so that memory-only jobs run on while the database is away.
         if self._memory_timer is not None:
@@ -231,7 +286,7 @@ class Dispatcher:
         if not memory:
             return
         while self._free() > 0:
-            doc = memory.take(next(self._tokens), self._admission.accepts_locally, self._routes.has_hook)
+            doc = memory.take(self._token(), self._admission.accepts_locally, self._routes.has_hook)
             if doc is None:
                 self._serve_memory_in(memory.next_due() - time.time())
                 return

@@ -39,6 +39,7 @@ class Leases:
         self._held = held
         self._claiming = claiming
         self._lease = lease
+        self._asked = monotonic()
         self._worker_loop = worker_loop
         self._timeout = min(max(lease / 3, 1), 5)
 
@@ -47,6 +48,7 @@ class Leases:
 
     async def _step(self) -> float:
         began = monotonic()
+        self._excuse_blocked(began)
         call_in(self._worker_loop, self._see_worker)
         attempts = [each for each in list(self._held) if each.doc.get("persistent") is not False]
         slow = [each for each in attempts if began - each.began > QUICK and not each.ended]
@@ -57,6 +59,17 @@ class Leases:
         await self._renew(attempts, began)
         await self._notice_losses(slow)
         return min(_LOOK_EVERY, self._lease / 6) - (monotonic() - began)
+
+    def _excuse_blocked(self, now: float) -> None:
+        """The time for which one handler blocks the loop does not count towards the timeouts of the others."""
+        asked, self._asked = self._asked, now
+        if self.worker_seen < asked and (task := asyncio.current_task(self._worker_loop)) is not None:
+            running = [each for each in list(self._held) if not each.ended]
+            # Past its own timeout it may never return, and then the others must be free to move to another worker.
+            if any(each.task is task and now < each.deadline + ABANDON_AFTER for each in running):
+                for each in running:
+                    if each.task is not task:
+                        each.deadline += now - asked
 
     async def _renew(self, attempts: list[Attempt], now: float) -> None:
         # While the worker's loop answers, it ends attempts itself. If it hangs, a timeout ends the lease.

@@ -1,5 +1,6 @@
 """What a worker knows of the queue between reads: where ready jobs stand, the next deadline, the settings."""
 
+import heapq
 import math
 from collections.abc import Callable
 
@@ -27,7 +28,7 @@ class Outlook:
     ) -> None:
         self.scanner = Scanner(store)
         self.feed = work_feed(store, self._on_foreign_job, self._on_foreign_meta, self._on_gap)
-        self.hooks_owed = True
+        self._hooks_due = [-math.inf]  # A heap of the instants at which an `on_cancel` may be owed.
         self.settings_stale = True
         self.on_poll: Callable[[], None] = repair
         self._store = store
@@ -53,7 +54,7 @@ class Outlook:
                 if not self.scanner.note(doc, is_new="created" in doc and "rev" not in doc):
                     self._lanes_stale = True
             elif gate == ENDED:
-                self.hooks_owed = True
+                self.expect_hooks(at if isinstance(at := doc.get("hook_at"), float) else -math.inf)
             elif gate != TIME:
                 continue
             news = True
@@ -61,6 +62,18 @@ class Outlook:
                 self._due = min(self._due, doc["at"] if isinstance(doc["at"], int | float) else 0)
         if news:
             self._wake()
+
+    def expect_hooks(self, at: float = -math.inf) -> None:
+        if at not in self._hooks_due[:1]:
+            heapq.heappush(self._hooks_due, at)
+
+    def take_hooks_due(self) -> bool:
+        """Whether it is time to look for hooks. After this it is not, until `expect_hooks`."""
+        due = False
+        while self._hooks_due and self._hooks_due[0] <= self._store.clock.now():
+            heapq.heappop(self._hooks_due)
+            due = True
+        return due
 
     def on_meta(self, key: str) -> None:
         if key == IN_DOUBT:
@@ -73,7 +86,8 @@ class Outlook:
     def seconds_to_next(self) -> float:
         if self._lanes_stale or self.settings_stale:
             return 0
-        return min(self._polled_at + self._poll_interval() - monotonic(), self._due - self._store.clock.now())
+        due = min([self._due, *self._hooks_due[:1]])
+        return min(self._polled_at + self._poll_interval() - monotonic(), due - self._store.clock.now())
 
     async def refresh(self, was_full_for: float) -> None:
         """Read what may have changed, and move on the jobs whose time has come."""
@@ -110,7 +124,8 @@ class Outlook:
         if lanes_only:
             await self.scanner.survey()
         else:
-            self._due, self.hooks_owed = math.inf, True
+            self._due = math.inf
+            self.expect_hooks()
             deadlines = promote.earliest(self._store, promote.TIMED)
             found, _, _ = await together(deadlines, self.scanner.survey(), self.read_settings())
             self._due = min([self._due, *found.values()])

@@ -7,8 +7,8 @@ from typing import Any, Protocol, TypeVar
 
 from jobqueue.model import reports
 from jobqueue.model.change import Change
-from jobqueue.model.document import ACTIVE, Doc, option
-from jobqueue.model.errors import DatabaseRefused, JobQueueError, JobStopped, QueueUnavailable
+from jobqueue.model.document import ACTIVE, HOOK, Doc, option
+from jobqueue.model.errors import DatabaseRefused, JobStopped, QueueUnavailable
 from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.loop import Backoff
 from jobqueue.runtime.tasks import spawn
@@ -27,7 +27,6 @@ class Holder(Protocol):
     doc: Doc
     token: str
     deadline: float
-    is_hook: bool
     lease: Lease | None
 
     def check_running(self) -> None: ...
@@ -52,16 +51,14 @@ class Reporter:
     async def write(self, kind: str, change: Change) -> None:
         attempt, store = self._attempt, self._store
         doc, job_id = attempt.doc, attempt.doc["_id"]
-        if attempt.is_hook:
-            raise JobQueueError("the job has finished, so on_cancel cannot report on it")
         if change.log is not None:
             change.log["date"] = store.clock.now()
         event, change.event = change.event, ""
         if option(doc, "persistent"):
             if (lease := attempt.lease) and not lease.written:
                 await self._patiently(lambda: write_down_once(store, lease))
-            stamp = store.hub.stamp()
-            held = await self._patiently(lambda: claims.report(store, job_id, attempt.token, change, event, stamp))
+            number = doc["reports"] = doc.get("reports", 0) + 1
+            held = await self._patiently(lambda: claims.report(store, doc, change, event, number))
         else:
             attempt.check_running()
             held = bool(store.hub.memory.apply([job_id], lambda now: change if self._holds(now) else None))
@@ -78,7 +75,7 @@ class Reporter:
         return await self._patiently(lambda: queries.parents_of(self._store, doc)) if "parents" in doc else []
 
     def _holds(self, doc: Doc) -> bool:
-        return bool(doc.get("token") == self._attempt.token and doc["status"] == ACTIVE)
+        return bool(doc.get("token") == self._attempt.token and (doc["status"] == ACTIVE or doc["gate"] == HOOK))
 
     async def _patiently(self, call: Callable[[], Coroutine[Any, Any, T]]) -> T:
         attempt, backoff = self._attempt, Backoff("a handler's write to its job")

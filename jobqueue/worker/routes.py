@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from jobqueue.model.document import Doc
 from jobqueue.model.errors import InvalidConfig
+from jobqueue.model.hooks import ANY_NAME
 from jobqueue.model.job import Job
+from jobqueue.runtime.clock import monotonic
 from jobqueue.worker.config import Config, Executor, Handler, ShouldRetry
 
 if TYPE_CHECKING:
@@ -27,10 +29,15 @@ class Route:
     should_retry: ShouldRetry | None = None
     on_cancel: Handler | None = None
     options: Doc = field(default_factory=dict)
+    hook_declared: float = field(default_factory=monotonic)
     is_async: bool = field(init=False)
 
     def __post_init__(self) -> None:
         self.is_async = is_async(self.function)
+
+    @property
+    def needs_thread(self) -> bool:
+        return not self.is_async and self.executor != "process"
 
     def call(self, job: Job) -> Any:
         if self.signature is None:
@@ -74,6 +81,7 @@ class Routes:
         self.arounds = registry.arounds
         self._tasks = registry.tasks
         self._config = config
+        self._created = monotonic()
         self._filled: dict[str, Route] = {}
         self._fallback = None if config.handler is None else self._fill(Route(config.handler))
 
@@ -100,12 +108,11 @@ class Routes:
         route = self.get(lane or None)
         return route is not None and route.on_cancel is not None
 
-    def hook_lanes(self) -> Doc | None:
-        """A condition on the lanes whose `on_cancel` this worker has, or None if it has none."""
-        if (names := self.names()) is None and self.has_hook(""):
-            return {"$type": "string"}
-        hooked = [name for name in names or list(self._tasks) if self.has_hook(name)]
-        return {"$in": hooked} if hooked else None
+    def hooks(self) -> dict[str, float]:
+        """When each `on_cancel` of this worker was declared, by the name that it is for, or `ANY_NAME`."""
+        names = self.names()
+        routes = {name: self.get(name or None) for name in ([ANY_NAME, *self._tasks] if names is None else names)}
+        return {name: route.hook_declared for name, route in routes.items() if route and route.on_cancel}
 
     def _fill(self, route: Route) -> Route:
         config = self._config
@@ -114,4 +121,5 @@ class Routes:
             executor=route.executor or config.executor,
             should_retry=route.should_retry or config.should_retry,
             on_cancel=route.on_cancel or config.on_cancel,
+            hook_declared=route.hook_declared if route.on_cancel else self._created,
         )

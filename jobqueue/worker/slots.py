@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import functools
 import logging
 import math
 from collections import Counter
@@ -12,12 +13,15 @@ from jobqueue.model.errors import JobStopped
 from jobqueue.model.outcomes import UNSTARTED, Outcome
 from jobqueue.model.records import AttemptRecord
 from jobqueue.runtime.clock import monotonic
+from jobqueue.runtime.tasks import call_in
 from jobqueue.store.ranges.board import Lease
 from jobqueue.store.registry import COUNTERS
 from jobqueue.store.store import Store
 from jobqueue.telemetry import tracing
+from jobqueue.worker.abandoned import AbandonedWork
 from jobqueue.worker.attempt import Attempt, Workshop
 from jobqueue.worker.children import Children
+from jobqueue.worker.interception import Interception
 from jobqueue.worker.routes import Routes
 from jobqueue.worker.threads import Threads
 from jobqueue.worker.writer import Writer
@@ -33,6 +37,7 @@ class Slots:
         store: Store,
         routes: Routes,
         writer: Writer,
+        abandoned: AbandonedWork,
         context: contextvars.Context,
         observers: list[Observer],
         is_closing: Callable[[], bool],
@@ -42,9 +47,11 @@ class Slots:
         self.totals: dict[str, float] = dict.fromkeys(COUNTERS, 0)
         self.on_free: Callable[[], None] = lambda: None
         self._loop = asyncio.get_running_loop()
-        self._shop = Workshop(store, self._loop, Threads(), Children(), routes.arounds, self._end, is_closing)
+        self._shop = Workshop(store, self._loop, Threads(), Children(self._loop), routes.arounds, self._end, is_closing)
         self._routes = routes
         self._writer = writer
+        self._abandoned = abandoned
+        self._interception = Interception.on_running_loop()
         self._context = context
         self._observers = observers
         self._timer: asyncio.TimerHandle | None = None
@@ -85,6 +92,7 @@ class Slots:
     def close(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
+        self._interception.release()
         self._shop.threads.close()
         self._shop.children.close()
 
@@ -99,16 +107,23 @@ class Slots:
         self._timer_at, now = math.inf, monotonic()
         for attempt in [attempt for attempt in self.running if attempt.deadline <= now]:
             attempt.time_out()
-        self._watch(min((each.deadline for each in self.running if not each.stopped), default=math.inf))
+        self._watch(min((each.deadline for each in self.running if each.stop_reason is None), default=math.inf))
 
     def _end(self, attempt: Attempt, outcome: Outcome, error: BaseException | None) -> None:
         self.running.discard(attempt)
         doc = attempt.doc
-        if self.by_name and (name := doc.get("name")) in self.by_name:
+        if attempt.left_running:
+            self._abandoned.add(attempt, outcome, functools.partial(call_in, self._loop, self._let_go, doc.get("name")))
+        elif self.by_name and (name := doc.get("name")) in self.by_name:
             self.by_name[name] -= 1
         if not attempt.is_hook and outcome is not UNSTARTED:
             self._count(doc, outcome, error, monotonic() - attempt.began)
         self._writer.put(attempt, outcome)
+        self.on_free()
+
+    def _let_go(self, name: str | None) -> None:
+        if name in self.by_name:
+            self.by_name[name] -= 1
         self.on_free()
 
     def _count(self, doc: Doc, outcome: Outcome, error: BaseException | None, ran: float) -> None:

@@ -21,7 +21,7 @@ class Interrupted(BaseException):
 class Call:
     """One function call in a thread, in the context of the task that awaits it."""
 
-    __slots__ = ("_begun", "_context", "_function", "_lock", "_pool", "_thread", "_wanted", "ending", "future")
+    __slots__ = ("_begun", "_context", "_function", "_lock", "_pool", "_thread", "_wanted", "ending", "future", "over")
 
     def __init__(self, pool: "Threads", function: Callable[[], Any]) -> None:
         self._pool = pool
@@ -31,6 +31,7 @@ class Call:
         self._thread: int | None = None
         self._begun = False
         self._wanted = True
+        self.over = False
         self.ending: tuple[Any, BaseException | None] = (None, None)
         self.future: asyncio.Future[tuple[Any, BaseException | None]] = pool.loop.create_future()
 
@@ -50,7 +51,11 @@ class Call:
         except BaseException as error:
             self._thread = None
             self.ending = (None, error)
+        self.over = True
         self._pool.report(self)
+
+    def is_running(self) -> bool:
+        return self._begun and not self.over
 
     def withdraw(self) -> None:
         """End a call at once if no thread has begun it. Both sides write before they read, so it cannot begin now."""
@@ -82,7 +87,7 @@ def _raise_in(thread: int | None, error: type[BaseException] | None) -> None:
 class Threads:
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
-        self._calls: queue.SimpleQueue[Call | None] = queue.SimpleQueue()
+        self._calls: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._ended: collections.deque[Call] = collections.deque()
         self._lock = threading.Lock()
         self._unstarted = 0
@@ -91,14 +96,15 @@ class Threads:
 
     def start(self, function: Callable[[], Any], executor: concurrent.futures.Executor | None = None) -> Call:
         call = Call(self, function)
-        if executor is not None:
-            executor.submit(call.run)
-        else:
-            self._calls.put(call)
-            with self._lock:
-                self._unstarted += 1
-                self._keep_one_free()
+        (self if executor is None else executor).submit(call.run)
         return call
+
+    def submit(self, function: Callable[[], None]) -> None:
+        """Run a function that does not raise."""
+        self._calls.put(function)
+        with self._lock:
+            self._unstarted += 1
+            self._keep_one_free()
 
     def report(self, call: Call) -> None:
         self._ended.append(call)
@@ -122,7 +128,7 @@ class Threads:
                 self._unstarted -= 1
                 self._free -= 1
                 self._keep_one_free()
-            call.run()
+            call()
             del call
             with self._lock:
                 self._free += 1

@@ -4,9 +4,9 @@ import asyncio
 import functools
 from collections.abc import Callable
 
-from jobqueue.master.heartbeat import Heartbeat
-from jobqueue.master.reviewer import Master, Reviewer
-from jobqueue.master.scheduler import Scheduler
+from jobqueue.maintenance.heartbeat import Heartbeat
+from jobqueue.maintenance.reviewer import Reviewer, review
+from jobqueue.maintenance.scheduler import Scheduler
 from jobqueue.model.document import Doc
 from jobqueue.runtime.loop import OnError
 from jobqueue.runtime.tasks import call_in
@@ -39,12 +39,12 @@ class Upkeep:
         self.leases = Leases(store, writer.held, dispatcher.claiming, config.lease, worker_loop, on_error)
         dispatcher.on_slow_lease = functools.partial(call_in, asyncio.get_running_loop(), self.leases.loop.wake)
         self.heartbeat = Heartbeat(store, worker_id, facts, slots.totals)
-        self.master = Master(store, worker_id, config.master_interval, config.lease) if config.master else None
+        self.reviewer = Reviewer(store, worker_id, config.master_interval, config.lease) if config.master else None
         self._scheduler = Scheduler(store, lambda: _SCHEDULES_POLL if feed.prompt else BRISK_POLL)
         self._store = store
         self._unsubscribe = store.hub.subscribe("meta", lambda _: self._scheduler.loop.wake())
-        services = (self.leases, self.heartbeat, self._scheduler, self.master)
-        self.loops = [service.loop for service in services if service]
+        self.loops = [self.leases.loop, self.heartbeat.loop, self._scheduler.loop]
+        self.loops += self.reviewer.loops if self.reviewer else []
 
     async def start(self) -> None:
         await self.heartbeat.step()
@@ -54,8 +54,8 @@ class Upkeep:
     async def catch_up(self) -> None:
         """Do now what would be done soon, for a worker that is about to end for want of work."""
         await self._scheduler.step()
-        if self.master is not None:
-            await Reviewer(self._store).review()
+        if self.reviewer is not None:
+            await review(self._store)
 
     async def stop_scheduling(self) -> None:
         await self._scheduler.loop.stop(patience=1)

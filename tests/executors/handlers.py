@@ -1,5 +1,7 @@
 """Handlers at the top level of a module, where a child process can find them."""
 
+import asyncio
+import logging
 import multiprocessing
 import os
 import signal
@@ -7,7 +9,9 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+from pymongo import AsyncMongoClient
 
 from jobqueue import Cancel, Fail, Reschedule, current_job
 
@@ -75,3 +79,30 @@ async def act_async(job):
 def note_pid(job):
     job.set("around", os.getpid())
     yield
+
+
+CLIENTS = []
+
+
+async def use_shared_client(job):
+    if not CLIENTS:
+        CLIENTS.append(AsyncMongoClient(job.data))
+    await CLIENTS[0].admin.command("ping")
+    logging.getLogger("app.mail").debug("too fine")
+    try:
+        raise KeyError("missing")
+    except KeyError:
+        logging.getLogger("app.mail").info("sent %d", 1, exc_info=True, extra={"lock": threading.Lock(), "to": [1]})
+    return os.getpid()
+
+
+async def misbehave(job):
+    async def leave():
+        sys.exit(2)
+
+    if job.data == "exit":
+        await asyncio.gather(leave())
+    elif job.data == "leave a thread":
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.to_thread(time.sleep, 100), 0.1)
+    return os.getpid()

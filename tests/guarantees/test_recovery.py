@@ -81,7 +81,8 @@ async def test_every_loop_logs_backs_off_and_resumes(q, server, caplog):
         async with own.worker(handler, concurrency=2, poll_interval=0.2, master_interval=0.2) as worker:
             running = await reaches(q, await add(q), "active")
             with fail_point(server, failCommands=commands, errorCode=INTERNAL_ERROR, appName=q.name) as point:
-                await refused("claiming jobs", "renewing leases", "reviewing")
+                await refused("claiming jobs", "renewing leases", "rescuing stalled jobs", "repairing")
+                await refused("removing expired jobs", "electing the reviewer")
                 finish.set()
                 await refused("storing outcomes", "the heartbeat")
                 queued = await add(q)

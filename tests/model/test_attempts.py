@@ -4,14 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jobqueue import Cancel, Fail, Reschedule, Terminate
-from jobqueue.model import attempts, outcomes, verbs
+from jobqueue.model import attempts, deaths, outcomes, verbs
 from jobqueue.model.document import FINISHED, shown_status
 from jobqueue.model.drafts import new_document
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 NOW = 2e9
 
-FAILURES = [outcomes.of_exception(OSError()), outcomes.of_exception(Fail("no", 1, 5)), attempts.STALLED]
+FAILURES = [outcomes.of_exception(OSError()), outcomes.of_exception(Fail("no", 1, 5)), deaths.STALLED]
 FREE = [outcomes.RETURNED, outcomes.UNSTARTED, outcomes.of_exception(Reschedule(delay=7))]
 ENDINGS = [outcomes.of_return("done"), outcomes.of_exception(Cancel()), outcomes.of_exception(Terminate())]
 
@@ -90,6 +90,6 @@ def test_each_run_of_a_repeat_has_fresh_retries(retries, repeats, data):
     for _ in range(repeats + 1):
         assert doc["status"] == "waiting"
         failures = data.draw(st.integers(0, retries + 1))
-        for outcome in ([attempts.STALLED] * failures + [outcomes.NO_RESULT])[: retries + 1]:
+        for outcome in ([deaths.STALLED] * failures + [outcomes.NO_RESULT])[: retries + 1]:
             attempt(doc, outcome)
     assert doc["status"] in FINISHED

@@ -8,9 +8,12 @@ import pytest
 from jobqueue import InvalidJob, JobNotFound
 from tests.worker.helpers import add, add_many, elsewhere, forever, nothing, reaches, run
 
+pytestmark = pytest.mark.usefixtures("persistent")
+STORED_ONLY = pytest.mark.parametrize("persistent", [True], ids=["stored"])  # These involve other processes.
+
 
 @pytest.fixture
-async def stocked(q):
+async def stocked(q, persistent):
     """Jobs by label, oldest first."""
 
     def handler(job):
@@ -21,7 +24,7 @@ async def stocked(q):
         "done": await run(q, handler, name="sms", tags=["eu"], data={"user": {"id": 1}, "ids": [1, 2]}),
         "failed": await run(q, handler, name="mail", tags=["eu", "vip"], backoff="fixed", data={"user": {"id": 2}}),
         "dead": await run(q, handler, name="mail", tags=["us"], retry_max=0, data={"user": None}),
-        "waiting": await add(q, group="g", data={"user": {"$ne": None}}),
+        "waiting": await add(q, group="g" if persistent else None, data={"user": {"$ne": None}}),
         "cancelled": await add(q, name="$name"),
     }
     await q.cancel_job(jobs["cancelled"])
@@ -29,7 +32,7 @@ async def stocked(q):
 
 
 @pytest.mark.core
-async def test_every_filter_selects_the_same_jobs_in_every_call(q, stocked):
+async def test_every_filter_selects_the_same_jobs_in_every_call(q, stocked, persistent):
     failed, dead = stocked["failed"], stocked["dead"]
     between = failed.date_failed + (dead.date_created - failed.date_failed) / 2
     for filter, labels in [
@@ -39,7 +42,7 @@ async def test_every_filter_selects_the_same_jobs_in_every_call(q, stocked):
         ({"name": "mail"}, "failed dead"),
         ({"name": "mail", "status": "terminated"}, "dead"),
         ({"name": "$name"}, "cancelled"),
-        ({"group": "g"}, "waiting"),
+        ({"group": "g"}, "waiting" * persistent),
         ({"tags": "eu"}, "done failed"),
         ({"tags": ["eu", "vip"]}, "failed"),
         ({"any_tags": ["us", "vip"]}, "failed dead"),
@@ -64,12 +67,12 @@ async def test_every_filter_selects_the_same_jobs_in_every_call(q, stocked):
         assert sum((await q.count_by("name", **filter)).values()) == len(newest_first), filter
 
 
-async def test_summary_and_count_by(q, stocked):
+async def test_summary_and_count_by(q, stocked, persistent):
     each = dict.fromkeys(("waiting", "failed", "completed", "terminated", "cancelled"), 1)
     assert await q.summary() == {**each, "active": 0, "total": 5}
     assert await q.count_by("status") == each
     assert await q.count_by("name") == {"mail": 2, "sms": 1, "$name": 1, None: 1}
-    assert await q.count_by("group", status="waiting") == {"g": 1}
+    assert await q.count_by("group", status="waiting") == {"g" if persistent else None: 1}
     assert await q.count_by("error", name="mail") == {"ConnectionError": 2}
     with pytest.raises(InvalidJob, match="field"):
         await q.count_by("data")
@@ -102,6 +105,7 @@ async def test_bad_arguments_are_refused(q):
             await call
 
 
+@STORED_ONLY
 async def test_blocked_by_says_why_a_job_waits(q):
     async def why(job):
         return (await q.get_job(job.id)).blocked_by
@@ -140,6 +144,7 @@ async def test_many_waiters_each_get_their_own_job(q):
 
 @pytest.mark.core
 @pytest.mark.parametrize("call", ["q.remove_job(status='waiting')", "q.drop()"])
+@STORED_ONLY
 async def test_a_waiter_learns_that_another_process_deleted_its_job(q, spawn, call):
     waiter = asyncio.create_task(q.wait_job(await add(q)))
     await elsewhere(spawn, q, call)

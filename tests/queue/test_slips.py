@@ -59,3 +59,31 @@ async def test_a_request_behind_an_open_transaction_holds_up_no_group(q, server)
                 return await q.count_jobs(status="completed") > 4
 
             await until(ran_again, 20)
+
+
+async def test_a_tasks_job_is_refused_by_another_queue(q):
+    @q.task
+    def send(n: int) -> None: ...
+
+    async with q.sibling(f"{q.name}_other") as other:
+        await other.add_job(q.create_job(name="no task"))
+        for job in (send.job(1), q.create_job(name="send", data={"n": 1})):
+            for call in (other.add_job(job), other.add_jobs([other.create_job(), job])):
+                with pytest.raises(InvalidJob, match=f"'send' is a task of the queue '{q.name}'"):
+                    await call
+        assert await other.count_jobs() == 1
+        other.task(send.function)
+        assert (await other.add_job(send.job(1))).status == "waiting"
+        await other.drop()
+
+
+@pytest.mark.parametrize("data", [{"y": 1}, {"x": "one"}, None, [1]])
+async def test_a_schedule_whose_task_could_never_take_its_data_is_refused(q, data):
+    @q.task(on_cancel=print)
+    def new(x: int) -> None: ...
+
+    for call in (q.schedule("s", every="1h", name="new", data=data), q.schedule("new", every="1h", data=data)):
+        with pytest.raises(InvalidJob):
+            await call
+    assert await q.schedules() == []
+    assert (await q.schedule("new", every="1h", data={"x": 1})).options == {"name": "new", "data": {"x": 1}}

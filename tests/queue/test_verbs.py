@@ -8,6 +8,8 @@ import pytest
 from jobqueue import InvalidJob, JobNotFound
 from tests.worker.helpers import add, add_many, broken, forever, nothing, reaches, run, run_order
 
+pytestmark = pytest.mark.usefixtures("persistent")
+
 VERBS = ["cancel_job", "terminate_job", "reanimate_job", "run_now", "remove_job"]
 
 

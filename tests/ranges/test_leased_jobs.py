@@ -107,7 +107,7 @@ async def test_they_stall_and_their_worker_can_then_write_nothing(q, freeze_work
 
     for job in await q.find_jobs(limit=BACKLOG):
         stalls = int(job.data < SLOTS)
-        assert (job.result, job.process_count, job.retry_count) == (None, 1 + stalls, stalls)
+        assert (job.result, job.process_count, job.retry_count) == (None, 1 + stalls, 0)
     assert documents.database[f"jobqueue.{q.name}.meta"].find_one({"_id": "range:40"})["leases"] == {}
 
 

@@ -1,11 +1,13 @@
 import asyncio
+import functools
 import threading
+import time
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 
 import pytest
 
-from jobqueue import InvalidConfig, Terminate
+from jobqueue import InvalidConfig, JobTimeout, Terminate, current_job
 from tests.scheduling.stage import add, status
 
 tenant = ContextVar("tenant", default=None)
@@ -69,7 +71,7 @@ async def test_they_nest_in_order_round_each_attempt_and_see_how_it_ends(q):
     q.around(lambda job: Layer("inner"))
     await add(q, retry_delay=0, timeout=0.3)
     await q.process(handler, until_idle=True)
-    endings = (KeyError, asyncio.CancelledError, None)
+    endings = (KeyError, JobTimeout, None)
     assert events == [event for kind in endings for event in ("outer", "inner", ("inner", kind), ("outer", kind))]
 
 
@@ -112,3 +114,80 @@ def test_a_generator_without_its_decorator_is_refused(q):
 
     with pytest.raises(InvalidConfig, match="contextmanager"):
         q.around(forgotten)
+
+
+def decorated(function):
+    @functools.wraps(function)
+    def wrapper(*args, **kwargs):
+        return function(*args, **kwargs)
+
+    return wrapper
+
+
+async def test_an_async_task_under_a_plain_decorator_runs_inside_a_plain_one(q):
+    events = []
+
+    @q.around
+    @contextmanager
+    def scope(job):
+        tenant.set("acme")
+        events.append("enter")
+        try:
+            yield
+        finally:
+            events.append("leave")
+
+    @q.task(timeout=0.5, retry_max=0)
+    @decorated
+    async def work(seconds: float) -> str:
+        try:
+            await current_job().set("began", True)
+            await asyncio.sleep(seconds)
+        finally:
+            events.append("work")
+        return tenant.get()
+
+    quick, slow = await work.enqueue(0.01), await work.enqueue(100)
+    await q.process(until_idle=True)
+    assert events == ["enter", "work", "leave"] * 2
+    assert ((await q.get_job(quick)).result, (await q.get_job(slow)).error.type) == ("acme", "JobTimeout")
+
+
+async def sleeps(job):
+    await asyncio.sleep(100)
+
+
+def watches(job):
+    while not job.cancelled:
+        time.sleep(0.01)
+
+
+def reports(job):
+    while True:
+        job.update_progress(1)
+
+
+@pytest.mark.parametrize("handler", [sleeps, watches, reports])
+@pytest.mark.parametrize("kind", ["async", "plain"])
+@pytest.mark.parametrize(("answer", "error"), [(None, "JobTimeout"), (Terminate, "Terminate")])
+async def test_it_catches_a_timeout_as_such_and_cannot_complete_the_job(q, kind, handler, answer, error):
+    caught = []
+
+    @contextmanager
+    def plain(job):
+        try:
+            yield
+        except Exception as raised:
+            caught.append(type(raised))
+            if answer:
+                raise answer("too slow") from None
+
+    @asynccontextmanager
+    async def asynchronous(job):
+        with plain(job):
+            yield
+
+    q.around(plain if kind == "plain" else asynchronous)
+    job = await add(q, timeout=0.2, retry_max=0)
+    await q.process(handler, until_idle=True)
+    assert (caught, (await q.get_job(job)).error.type) == ([JobTimeout], error)

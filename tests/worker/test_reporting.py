@@ -5,10 +5,11 @@ import math
 
 import bson
 import pytest
+from pymongo import AsyncMongoClient
 
-from jobqueue import InvalidJob, JobQueueError, JobStopped
+from jobqueue import InvalidJob, JobQueueError, JobStopped, Queue
 from tests.support.waiting import until
-from tests.worker.helpers import add, collection, forever, run
+from tests.worker.helpers import Commands, add, collection, forever, run
 
 
 async def test_reports_are_visible_while_the_job_runs(q):
@@ -100,3 +101,19 @@ async def test_a_job_that_repeats_and_reports_500_times_stops_growing(q, server)
         job = await run(q, handler, repeat=499, repeat_delay=0)
     assert (job.status, job.state) == ("completed", {"runs": 500})
     assert sizes[500] < sizes[150] + 100
+
+
+@pytest.mark.parametrize("report", ["state", "progress"])
+async def test_a_report_that_arrives_again_after_a_later_one_changes_nothing(q, server, report):
+    commands = Commands()
+
+    async def handler(job):
+        for value in (1, 2):
+            await (job.set("step", value) if report == "state" else job.update_progress(value))
+        first = next(each for each in commands.named("update") if "beat" in str(each))
+        await client.jobqueue.command("update", first["update"], updates=first["updates"])
+        stored = await q.get_job(job)
+        return stored.state["step"] if report == "state" else stored.progress
+
+    async with AsyncMongoClient(server.url, event_listeners=[commands]) as client, Queue(q.name, client=client) as own:
+        assert (await run(own, handler)).result == 2

@@ -41,10 +41,10 @@ async def test_one_willing_worker_is_elected_and_another_follows_it(q):
 async def test_reviewers_without_handlers_retry_stalled_jobs_by_their_stored_options(q, spawn):
     retried = await add(q, name="hold", backoff="fixed", retry_delay="1h")
     last_try = await add(q, name="hold", retry_max=0)
-    worker = await start_worker(spawn, q, concurrency=2, lease=1, master=False)
     for job in (retried, last_try):
+        worker = await start_worker(spawn, q, lease=1, master=False)
         await prints(worker, f"started {job.id}")
-    worker.kill_group()
+        worker.kill_group()
     passes = []
 
     async def review_twice_at_once():

@@ -7,6 +7,8 @@ import time
 
 import pytest
 
+from jobqueue import Queue
+from tests.faults.helpers import updates
 from tests.support.waiting import until
 from tests.worker.helpers import add, finishes, forever, nothing, prints, reaches, release, start_worker
 
@@ -132,3 +134,16 @@ async def test_a_handler_that_closes_the_queue_still_has_its_outcome_stored(q, k
     await asyncio.wait_for(q.process(on_loop if kind == "async" else in_thread), 20)
     assert (await q.get_job(job.id)).status == "completed"
     assert (await q.workers(), caplog.text) == ([], "")
+
+
+async def test_the_end_of_asyncio_run_hands_back_a_job_whose_claim_is_unanswered(q, proxy):
+    job = await add(q, retry_max=0)
+    proxy.drop_reply(updates("$set", "status", "active"), silent=True)
+
+    async def main():
+        working = asyncio.create_task(Queue(q.name, proxy.url).process(forever))
+        await reaches(q, job, "active")
+        return working
+
+    await asyncio.to_thread(asyncio.run, main())
+    await assert_handed_back(q, job)

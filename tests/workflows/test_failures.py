@@ -138,6 +138,7 @@ async def test_a_dependant_whose_key_was_taken_meanwhile_stays_cancelled(q, chai
 async def test_dependants_get_their_hook_and_events_and_can_still_return(q, chain, run):
     hooked, events = [], []
     q.on("cancelled", lambda event: events.append(event.job_id))
+    await run(on_cancel=print)
     jobs = await chain(3)
     await q.cancel_job(jobs[0])
     await run(on_cancel=lambda job: hooked.append(job.data))

@@ -3,8 +3,8 @@
 import asyncio
 import secrets
 
-from jobqueue.master.heartbeat import Heartbeat
-from jobqueue.master.reviewer import Master
+from jobqueue.maintenance.heartbeat import Heartbeat
+from jobqueue.maintenance.reviewer import Reviewer
 from jobqueue.runtime.signals import stop_on_signals
 from jobqueue.runtime.tasks import call_in, spawn
 from jobqueue.store.backend import Backend
@@ -39,12 +39,12 @@ async def _review(backend: Backend, interval: float, lease: float) -> None:
     await store.prepare(verify=True)
     reviewer_id = secrets.token_hex(4)
     facts = {"concurrency": 0, "running": 0, "names": [], "conditions": [], "paused": False}
-    master = Master(store, reviewer_id, interval, lease, always=True)
+    reviewer = Reviewer(store, reviewer_id, interval, lease, always=True)
     heartbeat = Heartbeat(store, reviewer_id, lambda: facts, {})
-    master.loop.start()
-    heartbeat.loop.start()
+    for loop in (*reviewer.loops, heartbeat.loop):
+        loop.start()
     try:
         await asyncio.Event().wait()
     finally:
-        await master.loop.stop(patience=1)
+        await asyncio.gather(*(loop.stop(patience=1) for loop in reviewer.loops))
         await heartbeat.leave()
