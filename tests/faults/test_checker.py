@@ -5,7 +5,7 @@ import math
 import pytest
 
 from tests.faults.run.checker import RULES, check
-from tests.faults.run.history import Add, Fault, History, Run, Stored
+from tests.faults.run.history import BY_A_JOB, FREE_STALL, Add, Fault, History, Run, Stored
 from tests.faults.run.load import ALWAYS
 
 
@@ -32,8 +32,8 @@ def tick(at):
     return job(f"tick{at}", run(at, at + 0.1), add={"id": None}, stored={"label": None, "tick": at})
 
 
-def fault(effect, start, end, target="worker0"):
-    return lambda history: history.faults.append(Fault("made up", target, effect, start, end))
+def fault(effect, start, end, target="worker0", kind="made up"):
+    return lambda history: history.faults.append(Fault(kind, target, effect, start, end))
 
 
 def violations(*parts):
@@ -48,8 +48,18 @@ ELSEWHERE = run(9, 10, process="worker1")
 STALL = {"retries": 1, "failures": ((8, "JobStalled"),)}
 UNSTARTED = {**STALL, "attempts": 2, "result": 2}
 FREEZE = fault("isolated", 1.5, 12)
+KILLER = fault("killed", 2, 2, kind=BY_A_JOB)
+DIED = run(1, math.inf, None)
+TIMED_OUT = {"status": "terminated", "overstays": 3, "retry_max": 0, "unique": "k"}
 
 ALLOWED = {
+    "a job beside a killer": [job("a", DIED, ELSEWHERE, stored={"failures": ((8, FREE_STALL),)}), KILLER],
+    "a killer": [job("a", DIED, status="terminated", stored={"failures": STALL["failures"]}, kills=True), KILLER],
+    "a timeout": [job("a", ONCE, run(3, 4), stored={"retries": 1, "failures": ((1.3, "JobTimeout"),)}, overstays=1)],
+    "a key's next job, added while a thread goes on": [
+        job("a", run(1, 4), **TIMED_OUT),
+        job("b", run(4.1, 5), add={"acknowledged": 2}, unique="k"),
+    ],
     "one run": [job("a", ONCE)],
     "an add that was never acknowledged, nor stored": [job("a", status=None, add={"id": None})],
     "a retry": [job("a", run(1, 2, "failed"), run(3, 4), stored={"retries": 1})],
@@ -105,13 +115,19 @@ CAUGHT = {
         job("a", {**ELSEWHERE, "attempt": 2}, stored=UNSTARTED),
         fault(None, 1, 8, "database"),
     ],
+    "attempt_cost: a free stall for nothing": [job("a", ONCE, stored={"failures": ((8, FREE_STALL),)})],
+    "blamed_for_another: charged beside a killer": [job("a", DIED, ELSEWHERE, stored=STALL), KILLER],
+    "alive_together: beside an abandoned thread": [
+        job("a", run(1, 4), **TIMED_OUT),
+        job("b", run(3, 5), add={"acknowledged": 2}, unique="k"),
+    ],
     "early: before its time": [job("a", ONCE, run_at=1.01)],
     "early: before its parent": [job("a", ONCE), job("b", run(1.9, 3), depends_on=["a"])],
-    "group_overlap: two at once": [job("a", ONCE, group="g"), job("b", run(1.9, 3), group="g")],
+    "group_overlap: two at once": [job("a", ONCE, group="g"), job("b", run(1.9, 3, process="worker1"), group="g")],
     "group_order: swapped": [job("a", run(3, 4), group="g"), job("b", ONCE, group="g")],
     "group_order: between retries": [job("a", run(0, 1, "failed"), run(3, 4), group="g"), job("b", ONCE, group="g")],
     "key_shared: two unfinished": [job("a", ONCE, unique="k"), job("b", run(3, 4), unique="k")],
-    "key_shared: two running": [job("a", ONCE, debounce="k"), job("b", run(1.5, 3), debounce="k")],
+    "key_shared: two running": [job("a", ONCE, debounce="k"), job("b", run(1.5, 3, process="worker1"), debounce="k")],
     "key_swallowed: joined a job that had run": [
         job("a", ONCE, single_instance="k"),
         job("b", status=None, add={"id": "a", "offered": 1.5}, single_instance="k"),

@@ -29,19 +29,25 @@ def test_a_short_seed_with_every_kind_of_fault_has_no_violation(fault_run):
     assert total(output, "adds acknowledged") >= 3000
     assert [total(output, f"  {kind}") for kind in KINDS] == [1] * len(KINDS)
     assert total(output, "  from ranges") > 0
+    assert total(output, "  killed-by-a-job") > 0
+    assert total(output, "timeouts") > 0
     assert total(output, "violations") == 0
 
 
-@pytest.mark.timeout(300)
-def test_the_checker_catches_a_missing_token_guard(fault_run):
-    output = fault_run("--seed 1 --jobs 800 --faults 2 --kinds freeze-worker --sabotage token-guard", code=1)
-    assert re.search(r"^(stale_write|rerun):", output, re.MULTILINE)
+SABOTAGED = {
+    "token-guard": ("--jobs 800 --faults 2 --kinds freeze-worker --killers 0", "stale_write|rerun"),
+    "repair": ("--jobs 240 --faults 0 --killers 0 --patience 10", "stuck"),
+    "blame": ("--jobs 400 --faults 0 --lease 2", "blamed_for_another"),
+    "abandoned-work": ("--jobs 1000 --faults 0 --killers 0", "alive_together"),
+}
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(300)
-def test_the_checker_catches_a_missing_repair_pass(fault_run):
-    output = fault_run("--seed 1 --jobs 240 --faults 0 --patience 3 --sabotage repair", code=1)
-    assert "\nstuck:" in output
+@pytest.mark.parametrize("sabotage", SABOTAGED)
+def test_the_checker_catches_a_sabotaged_queue(fault_run, sabotage):
+    arguments, rules = SABOTAGED[sabotage]
+    assert re.search(rf"^({rules}):", fault_run(f"--seed 1 {arguments} --sabotage {sabotage}", code=1), re.MULTILINE)
 
 
 def test_a_seed_decides_the_faults():

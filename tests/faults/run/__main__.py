@@ -15,7 +15,7 @@ from jobqueue.local.binary import DEFAULT_SERIES
 from tests.faults.run import faults, load
 from tests.faults.run.checker import check
 from tests.faults.run.fleet import PRODUCERS, fleet
-from tests.faults.run.history import History
+from tests.faults.run.history import FREE_STALL, History
 from tests.faults.run.sabotage import SABOTAGES
 from tests.faults.run.settings import Settings
 from tests.support.servers import ThreeNodes
@@ -33,6 +33,7 @@ def parse():
     add("--faults", type=int, default=len(faults.KINDS), help="how many faults")
     add("--gap", type=float, default=3, help="seconds from one fault to the next")
     add("--kinds", nargs="+", choices=faults.KINDS, default=list(faults.KINDS), metavar="KIND", help="to draw from")
+    add("--killers", type=int, default=1, help="jobs that kill their worker each time they run")
     add("--lease", type=float, default=6, help="the workers' lease, in seconds")
     add("--patience", type=float, default=60, help="seconds without progress, after the faults, that mean stuck")
     add("--sabotage", choices=SABOTAGES, help="remove this from the queue; the run should then fail")
@@ -47,7 +48,7 @@ def pace(options):
     share = options.jobs / len(PRODUCERS)
     size = min(max(math.ceil(share / seconds), load.SMALLEST_BATCH), 2000)
     batches = max(math.ceil(share / size), 1)
-    return Settings(options.seed, options.lease, size, batches, seconds / batches, options.sabotage)
+    return Settings(options.seed, options.lease, size, batches, seconds / batches, options.sabotage, options.killers)
 
 
 class Cluster(ThreeNodes):
@@ -84,14 +85,16 @@ def drive(options, folder, report):
                 gates = {"gate": {"$in": ["parents", "time", "key", "line", "run"]}, "at": {"$exists": True}}
                 return sum(map(jobs.count_documents, (gates, {"gate": "ready"}, {"todo": True})))
 
-            faults.Injector(server, jobs, members, history, report).run(planned, options.gap)
-            report("the faults are over")
-            wait_while_changing(adding, options.patience + 30)
-            if adding():
-                history.crashes.append("a producer's add never returned")
-            q.unschedule("tick")
-            report(f"the adds are over, with {unfinished():,} jobs unfinished")
-            wait_while_changing(unfinished, options.patience)
+            injector = faults.Injector(server, jobs, members, history, report)
+            with injector.supervising():
+                injector.run(planned, options.gap)
+                report("the faults are over")
+                wait_while_changing(adding, options.patience + 30)
+                if adding():
+                    history.crashes.append("a producer's add never returned")
+                q.unschedule("tick")
+                report(f"the adds are over, with {unfinished():,} jobs unfinished")
+                wait_while_changing(unfinished, options.patience)
             history.crashes += filter(None, (member.crash() for member in members.values()))
         history.read_queue(jobs)
     history.read_journals(folder)
@@ -100,13 +103,16 @@ def drive(options, folder, report):
 
 def totals(history):
     stored, runs = history.stored.values(), history.runs.values()
+    failures = Counter(kind for job in stored for _, kind in job.failures)
     return {
         "adds acknowledged": sum(add.id is not None for add in history.adds.values()),
         "jobs stored": len(stored),
         **Counter(f"  {job.status}" for job in stored),
         "runs": sum(map(len, runs)),
         "  from ranges": history.leased,
-        "stalls": sum(kind == "JobStalled" for job in stored for _, kind in job.failures),
+        "timeouts": failures["JobTimeout"],
+        "stalls": failures["JobStalled"] + failures[FREE_STALL],
+        "  charged": failures["JobStalled"],
         "faults": len(history.faults),
         **dict(sorted(Counter(f"  {fault.kind}" for fault in history.faults).items())),
     }

@@ -7,6 +7,7 @@ import math
 from collections import Counter, defaultdict
 from itertools import pairwise
 
+from tests.faults.run.history import BY_A_JOB, FREE_STALL
 from tests.faults.run.load import ALWAYS, TICK
 
 FINISHED = ("completed", "terminated", "cancelled")
@@ -27,6 +28,11 @@ class Checker:
         for fault in history.faults:
             if fault.effect:
                 self._faults[fault.target].append(fault)
+        for run in (run for runs in history.runs.values() for run in runs if run.ending is None):
+            # An abandoned thread ends with its process.
+            run.end = min(
+                [run.end, *(each.end for each in self._faults.get(run.process, ()) if each.effect == "stopped")]
+            )
         # Each stored job that a producer added, with that add.
         self._jobs = [(job, history.adds[job.label]) for job in history.stored.values() if job.label in history.adds]
         self._by_label = {job.label: job for job, _ in self._jobs}
@@ -97,10 +103,24 @@ class Checker:
             if not job.retries and not job.failures:
                 continue
             runs = self.history.runs.get(job.id, ())
-            stalls = [date for date, kind in job.failures if kind == "JobStalled"]
-            if job.retries > sum(run.ending == "failed" for run in runs) + len(stalls):
+            stalls = [date for date, kind in job.failures if kind in ("JobStalled", FREE_STALL)]
+            charges = ("JobStalled", "JobTimeout") if self._overstays(job.id) else ("JobStalled",)
+            charged = sum(kind in charges for _, kind in job.failures)
+            if job.retries > sum(run.ending == "failed" for run in runs) + charged:
                 yield f"{job.id} used {job.retries} retries: {job.failures}"
             yield from (f"{job.id} stalled at {date} without a cause" for date in stalls if not self._stalls(job, date))
+
+    def blamed_for_another(self):
+        """A job that kills its worker costs no other a retry. One without retries must not run twice, so it ends."""
+        for job, add in self._jobs:
+            runs = self.history.runs.get(job.id, ())
+            if "kills" in add.spec or add.spec.get("retry_max") == 0 or job.attempts > len(runs):
+                continue  # An attempt that never reached its handler does not say whose it was.
+            for date in (date for date, kind in job.failures if kind == "JobStalled"):
+                for run in [run for run in runs if run.claimed <= date][-1:]:
+                    faults = self._faults.get(run.process, ())
+                    if {each.kind for each in faults if each.end >= run.claimed and each.start <= date} == {BY_A_JOB}:
+                        yield f"{job.id} ({job.label}) was charged when another job killed {run.process}"
 
     def early(self):
         for job, add in self._jobs:
@@ -133,6 +153,13 @@ class Checker:
         for option in SOLO:
             for key, jobs in self._having(option).items():
                 yield from self._crowded(f"the {option} key {key}", self._holds(jobs), 1)
+
+    def alive_together(self):
+        """Also after a timeout, when the first handler's job has failed or finished but its thread goes on."""
+        for option in ("group", *KEYS):
+            for value, jobs in self._having(option).items():
+                for process in {run.process for job in jobs for run in self.history.runs.get(job.id, ())}:
+                    yield from self._crowded(f"in {process}, the {option} {value}", self._holds(jobs, process), 1)
 
     def key_swallowed(self):
         """An add that joined a waiting job is still followed by a run."""
@@ -173,11 +200,18 @@ class Checker:
         return other is not None and any(key in add.spec and add.spec[key] == other.spec.get(key) for key in KEYS)
 
     def _outcomes(self, add):
-        if add.spec.get("fails") == ALWAYS:
+        if add.spec.get("fails") == ALWAYS or "kills" in add.spec:
             return ("terminated",)
+        if "overstays" in add.spec and add.spec.get("retry_max") == 0:
+            return ("terminated", "completed")  # A frozen worker may find the thread ended before its timer fires.
         if any(self._outcomes(self.history.adds[label]) != ("completed",) for label in add.spec.get("depends_on", ())):
             return ("cancelled",)
         return ("completed",) if add.spec.keys().isdisjoint(SOLO) else ("completed", "cancelled")
+
+    def _overstays(self, job_id):
+        job = self.history.stored.get(job_id)
+        add = job and self.history.adds.get(job.label)
+        return bool(add) and "overstays" in add.spec
 
     def _lost_from(self, run):
         """The earliest that the run can have lost its job: its process was out of action, and its lease is over."""
@@ -189,7 +223,7 @@ class Checker:
             return True
         stops = (fault for fault in self._faults.get(run.process, ()) if fault.effect == "stopped")
         handed_back = any(fault.start <= run.end for fault in stops)
-        return run.end <= following.start and (run.ending == "failed" or handed_back)
+        return run.end <= following.start and (run.ending == "failed" or handed_back or self._overstays(run.id))
 
     def _stalls(self, job, date):
         """Whether a fault explains a stall at this date."""
@@ -204,12 +238,12 @@ class Checker:
         workers = (fault for target, faults in self._faults.items() if target.startswith("worker") for fault in faults)
         return any(fault.start <= date and fault.end >= since for fault in workers)
 
-    def _holds(self, jobs):
-        """When each of these jobs' runs certainly held its job."""
+    def _holds(self, jobs, process=None):
+        """When each of these jobs' runs, in any process or in this one, certainly held its job."""
         spans = []
         for job in jobs:
             for run in self.history.runs.get(job.id, ()):
-                if run.start < (end := min(run.end, self._lost_from(run))):
+                if process in (None, run.process) and run.start < (end := min(run.end, self._lost_from(run))):
                     spans.append((run.start, end))
         return spans
 
@@ -218,7 +252,9 @@ class Checker:
         runs = self.history.runs.get(job.id, ())
         since = min([self.history.adds[job.label].acknowledged, *(run.start for run in runs)])
         last = self._last_run(job)
-        return since, math.inf if job.status not in FINISHED else last.end if last and last.ending else since
+        if job.status not in FINISHED:
+            return since, math.inf
+        return since, last.end if last and last.ending and not self._overstays(job.id) else since
 
     def _crowded(self, what, spans, most):
         inside = 0

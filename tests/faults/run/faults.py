@@ -3,7 +3,6 @@
 import signal
 import threading
 import time
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from subprocess import TimeoutExpired
@@ -13,6 +12,7 @@ from pymongo.errors import PyMongoError
 
 from tests.faults.run.fleet import PRODUCERS, REVIEWER, WORKERS
 from tests.faults.run.history import Fault
+from tests.faults.run.load import KILLED_BY_A_JOB
 from tests.support.waiting import until_sync
 
 DATABASE = "database"
@@ -57,7 +57,27 @@ class Injector:
         self._members = members
         self._history = history
         self._report = report
-        self._busy = defaultdict(threading.Lock)
+        self._busy = {target: threading.Lock() for target in (*members, DATABASE)}
+
+    @contextmanager
+    def supervising(self):
+        """Meanwhile, replace the workers that jobs kill, apart from any that a fault is being done to."""
+        over = threading.Event()
+
+        def supervise():
+            while not over.wait(0.2):
+                for slot in WORKERS:
+                    if self._busy[slot].acquire(blocking=False):
+                        self._members[slot].revive()
+                        self._busy[slot].release()
+
+        with ThreadPoolExecutor(1) as pool:
+            supervisor = pool.submit(supervise)
+            try:
+                yield
+            finally:
+                over.set()
+            supervisor.result()
 
     def run(self, planned, gap):
         """Returns once every fault has been healed."""
@@ -75,6 +95,8 @@ class Injector:
             if member and (crash := member.crash()):
                 self._history.crashes.append(crash)
                 member.start()
+            if member:
+                member.revive()
             self._report(f"{kind} {member.name if member else ''}")
             getattr(self, KINDS[kind][0])(lambda effect=None: self._recorded(kind, member, effect), member, size)
             time.sleep(1)  # It gets to act on what it finds before the next fault.
@@ -98,7 +120,7 @@ class Injector:
             member.process.terminate()
             with suppress(TimeoutExpired):
                 member.process.wait(90)
-        if member.process.poll() != 0:
+        if member.process.poll() not in (0, KILLED_BY_A_JOB):
             self._history.crashes.append(f"{member.name} did not stop cleanly: {member.process.output[-600:]}")
             member.process.kill_group()
         member.start()

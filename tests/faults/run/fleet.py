@@ -39,10 +39,15 @@ class Member:
         """Returns a worker's id."""
         return until_sync(lambda: re.search(r"worker (\w+) is running", self.process.output), 120, every=0.1)[1]
 
+    def revive(self):
+        """Replace a worker that a job has killed, as its supervisor would."""
+        if self.process.poll() == load.KILLED_BY_A_JOB:
+            self.start()
+
     def crash(self):
         """Its last words, if it has ended without being asked to."""
         code = self.process.poll()
-        if code is not None and (code or self.slot not in PRODUCERS):
+        if code not in (None, load.KILLED_BY_A_JOB) and (code or self.slot not in PRODUCERS):
             return f"{self.name} ended with {code}: {self.process.output[-600:]}"
 
 

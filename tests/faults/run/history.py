@@ -7,6 +7,9 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+BY_A_JOB = "killed-by-a-job"
+FREE_STALL = "stalled"
+
 
 class Journal:
     """One process's record. Each entry is one unbuffered append, so a kill loses none."""
@@ -62,7 +65,7 @@ class Fault:
 
 @dataclass(slots=True)
 class Stored:
-    """A job as the queue holds it at the end. `failures` are the dates and error types in its log."""
+    """A job as the queue holds it at the end. `failures` are the dates and error types in its log, or `FREE_STALL`."""
 
     id: str
     label: str | None
@@ -101,6 +104,8 @@ class History:
                 case "start", (job_id, attempt, claimed):
                     running[job_id, attempt] = run = Run(job_id, attempt, process, claimed, at)
                     self.runs[job_id].append(run)
+                case "kill", _:
+                    self.faults.append(Fault(BY_A_JOB, process, "killed", at, at))
                 case "leased", _:
                     self.leased += 1
                 case "end", (job_id, attempt, ending):
@@ -117,7 +122,7 @@ class History:
         """Straight from the documents, so that the queue's own queries can hide nothing."""
         fields = "data.label status process_count retry_count result state scheduled_for log todo token"
         for doc in collection.find({"$or": [{"status": {"$ne": "gone"}}, {"todo": True}]}, fields.split()):
-            log = [entry for entry in doc.get("log", ()) if entry["type"] in ("failed", "terminated")]
+            log = [entry for entry in doc.get("log", ()) if entry["type"] in ("failed", "terminated", FREE_STALL)]
             self.stored[doc["_id"]] = Stored(
                 id=doc["_id"],
                 label=doc.get("data", {}).get("label"),
@@ -127,6 +132,10 @@ class History:
                 result=doc.get("result"),
                 state=doc.get("state", {}).get("attempt"),
                 tick=doc.get("scheduled_for"),
-                failures=tuple((entry["date"], entry["message"].partition(":")[0]) for entry in log),
+                failures=tuple((entry["date"], _error_type(entry)) for entry in log),
                 owes="todo" in doc or "token" in doc,
             )
+
+
+def _error_type(entry):
+    return FREE_STALL if entry["type"] == FREE_STALL else entry["message"].partition(":")[0]

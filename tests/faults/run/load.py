@@ -6,14 +6,15 @@ RATE = 12  # A second, for the name `rated`.
 TICK = 1.0
 SMALLEST_BATCH = 40
 FLOOD = 250
-SCRIPT = ("sleep", "fails", "lingers")
+SCRIPT = ("sleep", "fails", "lingers", "kills", "overstays")
 ALWAYS = 1000
+KILLED_BY_A_JOB = 77  # The worker's exit code.
 
 _PRIORITIES = ("low", "normal", "medium")
 _FLOOD_PRIORITY = 35
 
 
-def batch(random, producer, number, size, now):
+def batch(random, producer, number, size, now, killers=0):
     """Specs by label, in the order of adding. Most of a large batch is plain, which keeps the run cheap."""
     specs = {}
 
@@ -43,6 +44,17 @@ def batch(random, producer, number, size, now):
     add(name="threaded", sleep=0.01)
     for _ in range(max(2, size // 100)):
         add(fails=random.choice((1, 1, 2)))
+    for _ in range(killers):
+        add(kills=True, sleep=0.05, retry_max=1, priority="high")
+    if number % 4 == 1:
+        # Their first attempts time out and leave a thread behind, with another job waiting for the same lock.
+        for lock in ({"group": f"{producer}.o{number}"}, {"single_instance": f"o{random.randrange(3)}"}):
+            add(overstays=1.5, timeout=0.3, **lock)
+            add(**lock)
+        add(overstays=3, timeout=0.3, retry_max=0, unique=f"o{random.randrange(2)}", priority="high")
+    if number % 8 == 1:
+        add(name="threaded", sleep=0, overstays=7, timeout=0.3, group=f"{producer}.t{number}")
+        add(group=f"{producer}.t{number}")
     if number % 3 == 0:
         # Enough in a row to be leased in ranges. Some take long enough for their lease to be written down.
         naps = random.choice(([0], [0, 0.02, 0.05], [0, 0.05, 0.6]))

@@ -30,7 +30,9 @@ async def produce(q, url, name, settings, journal, tally):
             while settings.soak and await q.count_jobs(status="waiting") > SOAK_BACKLOG:
                 await asyncio.sleep(0.2)
             number += 1
-            specs = load.batch(chance, name, number, settings.batch_size, time.time())
+            turns = [turn * settings.batches // settings.killers for turn in range(settings.killers)]
+            killers = turns.count(done) if name.startswith("producer0") else 0
+            specs = load.batch(chance, name, number, settings.batch_size, time.time(), killers)
             jobs = _jobs(q, specs, {"retention": 5} if settings.soak else {})
             transactional, aborted = number % 5 == 2, number % 20 == 7
             journal.write("offer", specs, aborted)

@@ -1,7 +1,8 @@
 """Breaking the queue from outside, to show that the checker notices."""
 
-from jobqueue.model import attempts
+from jobqueue.model import attempts, deaths
 from jobqueue.store import settle
+from jobqueue.worker.attempt import Attempt
 
 
 def remove_token_guard():
@@ -16,4 +17,17 @@ def remove_repair():
     settle.repair.__code__ = nothing.__code__  # Reaches the modules that have already imported it.
 
 
-SABOTAGES = {"token-guard": remove_token_guard, "repair": remove_repair}
+def charge_every_stall():
+    deaths.was_alone = lambda doc: True
+
+
+def forget_abandoned_work():
+    Attempt._find_running = lambda attempt: []
+
+
+SABOTAGES = {
+    "token-guard": remove_token_guard,
+    "repair": remove_repair,
+    "blame": charge_every_stall,
+    "abandoned-work": forget_abandoned_work,
+}
