@@ -1,16 +1,18 @@
 """The options of every command, and the queue that they lead to."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
 import jobqueue
 from jobqueue.cli.errors import Failure, Usage
 from jobqueue.cli.text import shorten
+
+T = TypeVar("T")
 
 _SET_URL = "pass --url or set JOBQUEUE_URL"
 
@@ -60,6 +62,13 @@ class JobName:
         if self.argument is not None and self.name is not None:
             raise Usage("give NAME or --name, not both")
         return self.name if self.argument is None else self.argument
+
+
+def wait(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine on `queue.aio`, over the connections that the blocking queue has."""
+    from jobqueue.runtime.background import blocking_calls
+
+    return blocking_calls.block(work)
 
 
 def names_a_server(url: str | None) -> bool:

@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option
 
 import jobqueue
-from jobqueue.cli.common import Common, DryRun, JobName, Yes, absence
+from jobqueue.admin.names import name_meant, unused_warning
+from jobqueue.cli.common import Common, DryRun, JobName, Yes, absence, wait
 from jobqueue.cli.confirm import confirm
 from jobqueue.cli.errors import Failure, Usage
 from jobqueue.cli.output import note, report
@@ -22,10 +23,12 @@ def pause(job_name: JobName, common: Common) -> None:
       jobqueue pause -q emails
       jobqueue pause send_digest -q emails
     """
-    name = job_name.value
+    typed = job_name.value
     with common.look() as queue:
         _check_queue(queue, common)
+        name = wait(name_meant(queue.aio, typed))
         queue.pause(name)
+        _warn_if_unused(queue, name)
     report(common.json, {"name": name, "paused": True}, f"Paused {scope(name, queue.name)}. Running jobs carry on.")
 
 
@@ -36,8 +39,9 @@ def resume(job_name: JobName, common: Common) -> None:
       jobqueue resume -q emails
       jobqueue resume send_digest -q emails
     """
-    name = job_name.value
+    typed = job_name.value
     with common.existing() as queue:
+        name = wait(name_meant(queue.aio, typed, set_already=True))
         before = queue.paused()
         queue.resume(name)
     line = "Resumed {}." if name in before else "There was no pause on {}."
@@ -59,13 +63,17 @@ def limit(
       jobqueue limit send_email -q emails --rate 100/m
       jobqueue limit -q emails --concurrency 10 --rate none
     """
-    name, texts = job_name.value, {"concurrency": concurrency, "rate": rate}
+    typed, texts = job_name.value, {"concurrency": concurrency, "rate": rate}
     changes = {kind: number_or_word(text, none=None) for kind, text in texts.items() if text is not None}
     if not changes:
         raise Usage("give --concurrency or --rate; `jobqueue limits` lists the limits")
     with common.look() as queue:
         _check_queue(queue, common)
+        lifts = all(value is None for value in changes.values())
+        name = wait(name_meant(queue.aio, typed, set_already=lifts))
         queue.set_limit(name, **changes)
+        if not lifts:
+            _warn_if_unused(queue, name)
         now = next((each for each in queue.limits() if each.name == name), jobqueue.Limit(name))
     line = f"Limits on {scope(name, queue.name)}: concurrency {now.concurrency or 'none'}, rate {now.rate or 'none'}."
     report(common.json, asdict(now), line)
@@ -78,14 +86,33 @@ def drop(common: Common, dry_run: DryRun = False, yes: Yes = False) -> None:
       jobqueue drop -q scratch --yes
     """
     with common.existing() as queue:
-        jobs = queue.summary()["total"]
-        what = f"the queue {queue.name!r} with its {counted(jobs)}"
+        jobs = queue.summary()["total"] if dry_run or yes else _confirm_drop(queue)
+        what = _with_jobs(queue, jobs)
         if not dry_run:
-            if not yes:
-                confirm(f"drop {what}")
             queue.drop()
     line = f"Would drop {what}." if dry_run else f"Dropped {what}."
     report(common.json, {"queue": queue.name, "jobs": jobs, "dry_run": dry_run}, line)
+
+
+def _confirm_drop(queue: "jobqueue.SyncQueue") -> int:
+    """Asks until an answer covers every job that the queue has, and returns their number."""
+    from jobqueue.admin.snapshot import Snapshot
+
+    while True:
+        snapshot = wait(Snapshot.take(queue.aio, {}))
+        confirm(f"drop {_with_jobs(queue, snapshot.count)}")
+        if wait(snapshot.holds_all_of(queue.aio)):
+            return snapshot.count
+        note("Jobs were added meanwhile, so nothing is dropped yet. --yes drops whatever is there.")
+
+
+def _with_jobs(queue: "jobqueue.SyncQueue", jobs: int) -> str:
+    return f"the queue {queue.name!r} with its {counted(jobs)}"
+
+
+def _warn_if_unused(queue: "jobqueue.SyncQueue", name: str | None) -> None:
+    if warning := wait(unused_warning(queue.aio, name)):
+        note(f"Warning: {warning}")
 
 
 def _check_queue(queue: "jobqueue.SyncQueue", common: Common) -> None:

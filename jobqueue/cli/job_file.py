@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from jobqueue.admin.strict_json import STRICT_JSON
 from jobqueue.cli.errors import Failure
-from jobqueue.cli.values import STRICT_JSON
 
 _SPACE = re.compile(r"\s*")
 

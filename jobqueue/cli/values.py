@@ -1,23 +1,9 @@
 """From words on the command line to the values that the queue takes. The queue checks them."""
 
-import json
-from collections import Counter
-from typing import Any, NoReturn
+from typing import Any
 
+from jobqueue.admin.strict_json import STRICT_JSON
 from jobqueue.cli.errors import Failure
-
-
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(mapping := dict(pairs)) < len(pairs):
-        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is given twice")
-    return mapping
-
-
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(f"{constant} is not a JSON value")
-
-
-STRICT_JSON = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=_refuse)
 
 
 def from_json(text: str, option: str) -> Any:

@@ -4,16 +4,12 @@ from typing import Annotated
 
 from typer import Option
 
-import jobqueue
+from jobqueue.admin import commands
 from jobqueue.cli.common import Common
 from jobqueue.cli.errors import Usage
-from jobqueue.cli.filters import Filters, stored_statuses
+from jobqueue.cli.filters import Filters
 from jobqueue.cli.job_options import Changes, to_options
 from jobqueue.cli.selection import Selection, Verb, apply
-
-_QUEUED = ("waiting", "failed")
-_UNFINISHED = (*_QUEUED, "active")
-_FINISHED = ("completed", "terminated", "cancelled")
 
 Reason = Annotated[str | None, Option(metavar="TEXT", help="Recorded as each job's error.")]
 Spread = Annotated[str | None, Option(metavar="TIME", help="Scatter the starts over this long, such as 30m.")]
@@ -26,7 +22,7 @@ def terminate(selection: Selection, common: Common, filters: Filters, reason: Re
       jobqueue terminate ID --reason 'bad address'
       jobqueue terminate -q emails --status failed --error SMTPError
     """
-    verb = Verb(jobqueue.SyncQueue.terminate_job, "terminate", "Terminated", _UNFINISHED)
+    verb = Verb(commands.TERMINATE, "terminate", "Terminated")
     apply(verb, selection, common, filters, reason=reason)
 
 
@@ -37,20 +33,20 @@ def cancel(selection: Selection, common: Common, filters: Filters, reason: Reaso
       jobqueue cancel ID ID
       jobqueue cancel -q emails --tag campaign-7 --dry-run
     """
-    verb = Verb(jobqueue.SyncQueue.cancel_job, "cancel", "Cancelled", _UNFINISHED)
+    verb = Verb(commands.CANCEL, "cancel", "Cancelled")
     apply(verb, selection, common, filters, reason=reason)
 
 
 def reanimate(selection: Selection, common: Common, filters: Filters, spread: Spread = None) -> None:
     """Queue finished or failed jobs again, with fresh retries.
 
-    Filters without --status take only terminated jobs.
+    Filters without --status take only terminated jobs. The id of a completed job needs confirming.
 
     Examples:
       jobqueue reanimate ID
       jobqueue reanimate -q emails --error SMTPError --spread 30m
     """
-    verb = Verb(jobqueue.SyncQueue.reanimate_job, "reanimate", "Reanimated", ("failed", *_FINISHED), ("terminated",))
+    verb = Verb(commands.REANIMATE, "reanimate", "Reanimated")
     apply(verb, selection, common, filters, spread=spread)
 
 
@@ -63,7 +59,7 @@ def run_now(selection: Selection, common: Common, filters: Filters, spread: Spre
       jobqueue run-now ID
       jobqueue run-now -q emails --status failed --spread 5m
     """
-    verb = Verb(jobqueue.SyncQueue.run_now, "drop any delay of", "Dropped the delay of", _QUEUED)
+    verb = Verb(commands.RUN_NOW, "drop any delay of", "Dropped the delay of")
     apply(verb, selection, common, filters, spread=spread)
 
 
@@ -78,7 +74,7 @@ def update(selection: Selection, common: Common, filters: Filters, changes: Chan
         raise Usage("--name, --data and --tag are filters; to change those, use --set-name, --set-data and --set-tag")
     if not (options := to_options(changes)):
         raise Usage("name at least one option to change, such as --priority or --set-data")
-    verb = Verb(jobqueue.SyncQueue.update_jobs, "update", "Updated", (*_QUEUED, *_FINISHED))
+    verb = Verb(commands.UPDATE, "update", "Updated")
     apply(verb, selection, common, filters, **options)
 
 
@@ -89,5 +85,5 @@ def remove(selection: Selection, common: Common, filters: Filters) -> None:
       jobqueue remove ID
       jobqueue remove -q emails --status completed --created-before 30d --yes
     """
-    verb = Verb(jobqueue.SyncQueue.remove_job, "remove", "Removed", tuple(stored_statuses()))
+    verb = Verb(commands.REMOVE, "remove", "Removed")
     apply(verb, selection, common, filters)

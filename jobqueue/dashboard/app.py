@@ -11,7 +11,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from jobqueue import InvalidConfig, JobQueueError, Queue, SyncQueue
-from jobqueue.dashboard import actions, pages
+from jobqueue.dashboard import actions, pages, settings
 from jobqueue.dashboard.board import Board
 from jobqueue.dashboard.guard import Authorize, Guard
 from jobqueue.dashboard.options import names
@@ -59,9 +59,9 @@ def create_app(
             Route(f"{_QUEUE}/workers", pages.workers),
             Route(f"{_QUEUE}/confirm", actions.confirm),
             Route(f"{_QUEUE}/apply", actions.apply, methods=["POST"]),
-            Route(f"{_QUEUE}/pause", actions.pause, methods=["POST"]),
-            Route(f"{_QUEUE}/resume", actions.resume, methods=["POST"]),
-            Route(f"{_QUEUE}/limit", actions.limit, methods=["POST"]),
+            Route(f"{_QUEUE}/pause", settings.pause, methods=["POST"]),
+            Route(f"{_QUEUE}/resume", settings.resume, methods=["POST"]),
+            Route(f"{_QUEUE}/limit", settings.limit, methods=["POST"]),
             Route(_QUEUE, pages.queue),
         ],
         middleware=[Middleware(Guard, token=token, authorize=authorize, read_only=read_only, hosts=hosts)],

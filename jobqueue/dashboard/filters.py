@@ -1,6 +1,5 @@
 """A filter of jobs, between a page's query and the arguments of the queue's methods."""
 
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any, Self
 from starlette.datastructures import QueryParams
 
 from jobqueue import InvalidJob
+from jobqueue.admin.filter_text import data_filter, only_value
 
 STATUSES = ("waiting", "active", "failed", "completed", "terminated", "cancelled")
 FAILURES = ("failed", "terminated")
@@ -69,11 +69,10 @@ class Filter:
         found: dict[str, Any] = {}
         for name, values in self.query.items():
             if name in LISTS:
-                found[name] = dict(map(_equality, values)) if name == "data" else values
-            elif len(values) > 1:
-                raise InvalidJob(f"The filter {name} takes one value.")
+                found[name] = data_filter(values) if name == "data" else values
             else:
-                found[name] = instant(values[0], name, now) if name.endswith(("_after", "_before")) else values[0]
+                value = only_value(name, values)
+                found[name] = instant(value, name, now) if name.endswith(("_after", "_before")) else value
         return found
 
 
@@ -90,13 +89,3 @@ def instant(text: str, name: str, now: datetime) -> datetime:
             f"2030-01-31T09:00Z, not “{text[:100]}”."
         )
     return date
-
-
-def _equality(text: str) -> tuple[str, Any]:
-    path, equals, value = text.partition("=")
-    if not equals:
-        raise InvalidJob(f"The data filter takes path=value, such as customer.id=42, not “{text[:100]}”.")
-    try:
-        return path.strip(), json.loads(value)
-    except (ValueError, RecursionError):
-        return path.strip(), value.strip()

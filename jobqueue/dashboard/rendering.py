@@ -30,6 +30,7 @@ _templates.filters.update(
     duration=display.duration,
     relative=display.relative,
     cut=display.cut,
+    seen=verbs.seen_field,
 )
 _templates.globals.update(
     COUNT_BOUND=COUNT_BOUND,
@@ -50,6 +51,7 @@ _TITLES = {
     401: "Sign in",
     403: "Refused",
     404: "Not found",
+    409: "It has changed",
     502: "The database cannot be used",
     503: "The database cannot be reached",
 }
@@ -79,7 +81,7 @@ def render(
         names=visit.names if visit else [],
         now=visit and visit.now,
         queue=view and view.name,
-        operations=view.operations.news() if view else [],
+        notices=view.operations.news() if view else [],
         status=status,
         **values,
     )

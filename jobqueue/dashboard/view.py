@@ -11,6 +11,7 @@ from jobqueue.dashboard.diagnosis import Vitals
 from jobqueue.dashboard.filters import FAILURES, Filter
 from jobqueue.dashboard.jobs import Detail, Row, read_detail, row_of
 from jobqueue.dashboard.operations import Operations
+from jobqueue.dashboard.questions import Questions
 
 PAGE = 50
 COUNT_BOUND = 100_000
@@ -39,6 +40,7 @@ class View:
         self.name = queue.name
         self.cache = Cache()
         self.operations = Operations(queue, self.cache.clear)
+        self.questions = Questions(queue)
 
     async def summary(self) -> Reading[dict[str, int]]:
         return await self.cache.get("summary", self.queue.summary)

@@ -50,6 +50,8 @@ def validate_filter(given: Mapping[str, Any]) -> Doc:
         name = _SPELLINGS.get(spelling)
         if name is None:
             raise InvalidJob(f"unknown filter {quote(spelling)}{suggest(spelling, _SPELLINGS)}")
+        if name in checked:
+            raise InvalidJob(f"the filter {name} is given twice")
         if value is None or (not (wanted := _CHECKS[name](value, spelling)) and wanted != 0):
             raise InvalidJob(f"the filter {spelling} is empty; leave it out to match every job")
         checked[name] = wanted

@@ -1,4 +1,9 @@
+import signal
+
 import pytest
+
+from tests.support.fail_points import fail_point
+from tests.support.waiting import until_sync
 
 LINES = '{"name": "café"}\n\n{"name": "b", "retryMax": 1}\n'
 ARRAY = '[\n  {"name": "café"},\n  {"name": "b",\n   "retryMax": 1}\n]\n'
@@ -40,3 +45,39 @@ def test_a_bad_file_names_its_line_and_adds_nothing(cli, sq, tmp_path, content, 
     (tmp_path / "jobs").write_bytes(content)
     assert message in cli("add", "--file", "jobs", code=1).err
     assert sq.count_jobs() == 0
+
+
+@pytest.fixture
+def numbered(tmp_path):
+    """A file of 2,500 jobs, whose data is their line."""
+    (tmp_path / "jobs").write_text("".join(f'{{"data": {line}}}\n' for line in range(1, 2501)))
+    return "add", "--file", "jobs"
+
+
+def test_an_interrupted_file_says_what_was_added_and_resumes(spawn, cli, sq, server, numbered):
+    sq.resume()
+    slow = {
+        "blockConnection": True,
+        "blockTimeMS": 1000,
+        "namespace": f"{sq.server_info().database}.jobqueue.{sq.name}.jobs",
+    }
+    with fail_point(server, failCommands=["insert"], **slow) as point:
+        process = spawn("jobqueue", *numbered, "-q", sq.name)
+        until_sync(point.hits, 60)
+        process.send_signal(signal.SIGINT)
+        output = process.finish(code=130)
+    added = sq.count_jobs()
+    assert f"added the first {added:,} of 2,500 jobs, those before line {added + 1}. " in output
+    cli(*numbered, "--resume", output.split()[-1])
+    assert [job.data for job in sq.find_jobs(5000)] == list(range(2500, 0, -1))
+
+
+def test_a_batch_whose_answer_was_lost_is_not_added_twice(spawn, cli, sq, proxy, tmp_path, numbered):
+    lost = proxy.drop_reply("insert", silent=True)
+    process = spawn("jobqueue", *numbered, "-q", sq.name, "--url", f"{proxy.url}&timeoutMS=3000")
+    output = process.finish(code=1)
+    assert lost.dropped and "perhaps some up to line 1000" in output
+    (tmp_path / "other").write_text("{}")
+    assert "this very file" in cli("add", "--file", "other", "--resume", output.split()[-1], code=1).err
+    cli(*numbered, "--resume", output.split()[-1])
+    assert sq.count_jobs() == 2500

@@ -106,6 +106,8 @@ if (mode !== "none") {
     addEventListener(type, () => (pressing = type === "pointerdown"));
   }
   document.addEventListener("visibilitychange", tick);
+  // A page out of the back/forward cache holds what was typed and stored when it was left.
+  addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
   show("live");
   schedule();
 }

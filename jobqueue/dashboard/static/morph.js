@@ -2,15 +2,20 @@
 
 const idOf = (node) => node.getAttribute?.("id") ?? null;
 const alike = (a, b) => a.nodeName === b.nodeName && idOf(a) === idOf(b);
+const edited = (input) => input.value !== input.defaultValue;
+// A field that is being edited keeps its label's hidden record of what it showed, too.
+const beingEdited = (node) => node.localName === "label" && [...node.querySelectorAll("input")].some(edited);
 
 export function morph(node, fresh) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
     if (node.nodeValue !== fresh.nodeValue) node.nodeValue = fresh.nodeValue;
     return;
   }
-  if (node.hasAttribute("data-local") || node.isEqualNode(fresh)) return;
+  if (node.hasAttribute("data-local") || beingEdited(node) || node.isEqualNode(fresh)) return;
   for (const name of node.getAttributeNames()) if (!fresh.hasAttribute(name)) node.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  // Once typed in, even if put back as it was, a field no longer follows its attribute.
+  if (node.localName === "input" && edited(node)) node.value = node.defaultValue;
 
   const unused = new Set(node.childNodes);
   const pairs = [...fresh.childNodes].map((child) => {

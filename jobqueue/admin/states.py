@@ -1,0 +1,52 @@
+"""The state in which a job was seen, and reading it for many jobs without their payloads."""
+
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, NamedTuple, Self
+
+from jobqueue import Job, Queue
+from jobqueue.model.document import Doc
+from jobqueue.model.filters import validate_filter
+from jobqueue.store.ranges.view import Leased
+from jobqueue.store.selection import index_for, to_query
+
+_PAGE = 10_000
+_FIELDS = dict.fromkeys(("status", "process_count", "seq", "rev"), True)
+
+
+class Seen(NamedTuple):
+    """`starts` tells a job that has run and failed again from one that has stood still."""
+
+    id: str
+    status: str
+    starts: int
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        return cls(job.id, job.status.value, job.process_count)
+
+
+async def read_states(
+    queue: Queue, filter: Mapping[str, Any], ids: list[str] | None = None
+) -> AsyncIterator[list[Seen]]:
+    """The jobs that pass a filter, oldest first and a page at a time. `ids` narrows it to at most a page."""
+    wanted = validate_filter(filter) | ({} if ids is None else {"ids": ids})
+    yield [_seen(doc) for doc in reversed(queue._backend.hub.memory.find(wanted))]
+    store = await queue._backend.store()
+    onward: Doc = {}
+    while True:
+        leased = await Leased.read(store)
+        query = to_query(wanted, leased) | onward
+        docs = await store.find(query, _FIELDS, sort=[("seq", 1)], limit=_PAGE, hint=index_for(wanted) or "seq")
+        yield [_seen(doc) for doc in leased.show(docs)]
+        if len(docs) < _PAGE or "seq" not in docs[-1]:
+            return
+        onward = {"seq": {"$gt": docs[-1]["seq"]}}
+
+
+async def states_by_id(queue: Queue, filter: Mapping[str, Any], ids: list[str]) -> dict[str, Seen]:
+    return {seen.id: seen async for page in read_states(queue, filter, ids) for seen in page}
+
+
+def _seen(doc: Doc) -> Seen:
+    starts = doc.get("process_count")  # A damaged job may hold anything.
+    return Seen(str(doc["_id"]), str(doc.get("status")), starts if isinstance(starts, int) else 0)
