@@ -82,4 +82,4 @@ class Change:
         """An option that does not suit a job of a late batch must stop the first batch too."""
         options = validate(self.options)
         for batch in self.snapshot.batches():
-            await editing._check_each(queue._backend, {"ids": [seen.id for seen in batch]}, options)
+            await editing.check_each(queue._backend, {"ids": [seen.id for seen in batch]}, options)

@@ -57,11 +57,11 @@ async def update(backend: Backend, wanted: Doc, given: Mapping[str, Any], progre
             raise InvalidJob(f"{name} cannot be changed once a job is stored")
     wanted = _among(wanted, tuple(status for status in VISIBLE if status != ACTIVE))
     if options.get("repeat") is True or options.keys() & {"unique_for", "debounce_max"}:
-        await _check_each(backend, wanted, options)
+        await check_each(backend, wanted, options)
     return await edit(backend, wanted, lambda doc, now: verbs.update(doc, options, now), progress)
 
 
-async def _check_each(backend: Backend, wanted: Doc, options: Doc) -> None:
+async def check_each(backend: Backend, wanted: Doc, options: Doc) -> None:
     """These options do not suit every job, and an edit must not stop halfway."""
     store = await backend.store()
     async for docs in queries.batches(store, wanted):

@@ -7,6 +7,7 @@ import random
 
 import pymongo
 
+from jobqueue.maintenance.deadlines import Deadlines
 from jobqueue.model.document import LEASED, TERMINATED, Doc, shown_status
 from jobqueue.model.errors import QueueUnavailable
 from jobqueue.runtime.clock import monotonic
@@ -26,7 +27,8 @@ _KEYED_AT_ONCE = 20
 
 
 class Rescuer:
-    def __init__(self, store: Store, lease: float = 15) -> None:
+    def __init__(self, store: Store, deadlines: Deadlines, lease: float = 15) -> None:
+        self._deadlines = deadlines
         self._store = store
         self._lease = lease
         self._watching_since: float | None = None
@@ -45,7 +47,7 @@ class Rescuer:
 
     async def step(self) -> tuple[dict[str, int], float]:
         store, asked = self._store, monotonic()
-        deadlines, boards_at = await earliest(store, LEASED, boards=True), math.inf
+        deadlines, boards_at = await self._deadlines.read(), math.inf
         if monotonic() - asked > PATIENCE:
             self.saw_trouble()
         if BOARDS in deadlines:

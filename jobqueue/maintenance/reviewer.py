@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
+from jobqueue.maintenance.deadlines import Deadlines
 from jobqueue.maintenance.elector import Elector
 from jobqueue.maintenance.pruner import prune
 from jobqueue.maintenance.repairer import Repairer
@@ -23,8 +24,8 @@ Task: TypeAlias = Callable[[], Awaitable[tuple[dict[str, int], float]]]
 
 async def review(store: Store, *, audit: bool = False) -> dict[str, int]:
     """One whole pass."""
-    total, rescuer = Counter(NO_COUNTS), Rescuer(store)
-    tasks: list[Task] = [rescuer.step, Repairer(store, audit).step, functools.partial(prune, store)]
+    total, rescuer = Counter(NO_COUNTS), Rescuer(store, Deadlines(store))
+    tasks: list[Task] = [rescuer.step, Repairer(store, audit).step, functools.partial(prune, store, Deadlines(store))]
     for task in tasks:
         while True:
             counts, pause = await task()
@@ -43,12 +44,15 @@ class Reviewer:
         self._store = store
         self._interval = interval
         self._always = always
-        self._rescuer = Rescuer(store, lease)
+        deadlines = Deadlines(store, fresh_for=1.5 * interval)
+        self._rescuer = Rescuer(store, deadlines, lease)
         self._elector = Elector(store, worker_id, interval, self._wake)
         self._task_loops = [
             Loop("rescuing stalled jobs", self._rescue, self._on_error),
             Loop("repairing", functools.partial(self._step, Repairer(store).step), self._on_error),
-            Loop("removing expired jobs", functools.partial(self._step, lambda: prune(store)), self._on_error),
+            Loop(
+                "removing expired jobs", functools.partial(self._step, lambda: prune(store, deadlines)), self._on_error
+            ),
         ]
         self.loops = [Loop("electing the reviewer", self._stand, self._on_error), *self._task_loops]
 

@@ -78,15 +78,27 @@ def _passes(doc: Doc, name: str, wanted: Any) -> bool:
         case "error_type":
             return bool(doc.get("error", {}).get("type") == wanted)
         case "data":
-            return all(_at_path(doc.get("data"), path) == value for path, value in wanted.items())
+            return all(_holds(doc.get("data"), path.split("."), value) for path, value in wanted.items())
     field, side = name.split("_")
     return field in doc and bool(doc[field] < wanted if side == "before" else doc[field] > wanted)
 
 
-def _at_path(value: Any, path: str) -> Any:
-    try:
-        for key in path.split("."):
-            value = value[int(key) if isinstance(value, list) else key]
-    except (LookupError, TypeError, ValueError):
-        return ...
-    return value
+def _holds(value: Any, path: list[str], wanted: Any) -> bool:
+    """As in MongoDB, a step into a list is a position in it, or a key of any of its mappings."""
+    if not path:
+        return _equal(value, wanted)
+    key, *rest = path
+    if isinstance(value, list):
+        if key.isascii() and key.isdigit() and int(key) < len(value) and _holds(value[int(key)], rest, wanted):
+            return True
+        return any(_holds(item, path, wanted) for item in value if isinstance(item, dict))
+    return isinstance(value, dict) and key in value and _holds(value[key], rest, wanted)
+
+
+def _equal(first: Any, second: Any) -> bool:
+    """Python alone takes True for 1."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(_equal(item, second[key]) for key, item in first.items())
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(_equal, first, second))
+    return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)

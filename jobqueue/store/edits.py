@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from jobqueue.model import verbs
 from jobqueue.model.change import Change
+from jobqueue.model.damage import damaged_fields
 from jobqueue.model.document import GONE, VISIBLE, Doc
 from jobqueue.store import queries
 from jobqueue.store.backend import Backend
@@ -43,9 +44,11 @@ async def edit(
             await store.prepare()
             if takes_keys:
                 docs = await clear_the_way(store, docs)
-            changed = await apply(store, docs, at(now), signed=True)
+            # A damaged job is set aside first, and the rule then meets it as users have seen it.
+            changed = await apply(store, [doc for doc in docs if damaged_fields(doc)], lambda _: None)
+            changed += await apply(store, docs, at(now), signed=True)
             await settle(store, changed)
-            count += len(changed)
+            count += len({doc["_id"] for doc in changed})
             if on_progress is not None:
                 on_progress(count)
     return count

@@ -169,6 +169,7 @@ async def test_a_damaged_running_job_is_set_aside_and_frees_its_group(q, documen
 @pytest.mark.parametrize("status", ["completed", "terminated"])
 async def test_a_damaged_finished_job_stops_no_hook_and_no_expiry(q, documents, status):
     calls, hooked = Calls(), set()
+    await q.process(calls.handler, on_cancel=print, until_idle=True)
     jobs = await one_each(q, lambda key: {"retention": 3})
     [sound] = await add(q, retention=3)
     if status == "completed":
@@ -191,8 +192,7 @@ async def test_damaged_jobs_can_be_shown_and_removed_before_any_worker_meets_the
     edits = damage(documents, await one_each(q, lambda key: {}))
     await assert_can_be_shown(q, edits)
 
-    for _ in range(2):  # The first may set a job aside instead.
-        await q.remove_job(list(edits))
+    await q.remove_job(list(edits))
     assert [edit for job_id, edit in edits.items() if await q.get_job(job_id)] == []
 
 

@@ -35,7 +35,10 @@ def test_a_short_seed_with_every_kind_of_fault_has_no_violation(fault_run):
 
 
 SABOTAGED = {
-    "token-guard": ("--jobs 800 --faults 2 --kinds freeze-worker --killers 0", "stale_write|rerun"),
+    "token-guard": (
+        "--jobs 1500 --faults 4 --gap 5 --lease 3 --kinds freeze-worker --killers 0 --patience 15",
+        "stale_write|rerun",
+    ),
     "repair": ("--jobs 240 --faults 0 --killers 0 --patience 10", "stuck"),
     "blame": ("--jobs 400 --faults 0 --lease 2", "blamed_for_another"),
     "abandoned-work": ("--jobs 1000 --faults 0 --killers 0", "alive_together"),

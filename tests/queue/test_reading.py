@@ -21,7 +21,9 @@ async def stocked(q, persistent):
             raise ConnectionError("host a.b (down)")
 
     jobs = {
-        "done": await run(q, handler, name="sms", tags=["eu"], data={"user": {"id": 1}, "ids": [1, 2]}),
+        "done": await run(
+            q, handler, name="sms", tags=["eu"], data={"user": {"id": 1}, "ids": [1, 2], "at": [{"x": 1}]}
+        ),
         "failed": await run(q, handler, name="mail", tags=["eu", "vip"], backoff="fixed", data={"user": {"id": 2}}),
         "dead": await run(q, handler, name="mail", tags=["us"], retry_max=0, data={"user": None}),
         "waiting": await add(q, group="g" if persistent else None, data={"user": {"$ne": None}}),
@@ -59,6 +61,10 @@ async def test_every_filter_selects_the_same_jobs_in_every_call(q, stocked, pers
         ({"data": {"user.id": {"$gt": 0}}}, ""),
         ({"data": {"ids": [1, 2], "ids.1": 2}}, "done"),
         ({"data": {"ids": 1}}, ""),
+        ({"data": {"ids.-1": 2}}, ""),
+        ({"data": {"at.x": 1}}, "done"),
+        ({"data": {"user.id": True}}, ""),
+        ({"data": {"user": {"id": True}}}, ""),
     ]:
         newest_first = [stocked[label].id for label in reversed(labels.split())]
         assert [job.id for job in await q.find_jobs(**filter)] == newest_first, filter
