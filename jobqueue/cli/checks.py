@@ -1,5 +1,6 @@
 """What `doctor` looks for."""
 
+import json
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -44,9 +45,8 @@ def check_server(info: "jobqueue.ServerInfo") -> Iterator[Finding]:
 
 def check_queue(queue: "jobqueue.SyncQueue") -> Iterator[Finding]:
     info = queue.server_info()
-    if info.missing_indexes:
-        advice = "Restart a worker, which rebuilds them, and run doctor again."
-        yield Finding("indexes", "problem", f"missing: {', '.join(info.missing_indexes)}", advice)
+    if faults := list(_indexes(queue, info)):
+        yield from faults
         return  # The other checks read through them.
     yield Finding("indexes", "ok", "all present")
     workers, paused, counts = queue.workers(), queue.paused(), queue.summary()
@@ -67,6 +67,19 @@ def check_queue(queue: "jobqueue.SyncQueue") -> Iterator[Finding]:
         held.append(Finding("due jobs", "warning", detail, f"{_command(queue, f'run-now {job.id}')} retries it now."))
     yield from held or [Finding("due jobs", "ok", "workers are taking them" if lanes else "none are ready")]
     yield _failures(queue, counts)
+
+
+def _indexes(queue: "jobqueue.SyncQueue", info: "jobqueue.ServerInfo") -> Iterator[Finding]:
+    if info.missing_indexes:
+        advice = "Restart a worker, which rebuilds them, and run doctor again."
+        yield Finding("indexes", "problem", f"missing: {', '.join(info.missing_indexes)}", advice)
+    if hidden := info.hidden_indexes:
+        unhide = f"db.getCollection({json.dumps(f'jobqueue.{queue.name}.jobs')}).unhideIndex({json.dumps(hidden[0])})"
+        advice = f"Queries that need one read every job instead. In mongosh, run `{unhide}`."
+        yield Finding("indexes", "problem", f"hidden: {', '.join(hidden)}", advice)
+    if info.building_indexes:
+        advice = "The queue is slower until they are done. Run doctor again then."
+        yield Finding("indexes", "warning", f"being built: {', '.join(info.building_indexes)}", advice)
 
 
 def _workers(everyone: list["jobqueue.WorkerInfo"]) -> Finding:

@@ -126,3 +126,5 @@ class ServerInfo:
     change_streams: bool
     clock_offset: float
     missing_indexes: list[str]
+    hidden_indexes: list[str]
+    building_indexes: list[str]

@@ -10,7 +10,7 @@ from pymongo.asynchronous.collection import AsyncCollection
 from pymongo.errors import BulkWriteError
 
 from jobqueue.model.document import Doc
-from jobqueue.runtime.tasks import spawn
+from jobqueue.runtime.tasks import spawn, together
 from jobqueue.store import failures
 
 Refusals: TypeAlias = dict[int, Mapping[str, Any]]  # By the statement's index.
@@ -59,6 +59,9 @@ class Bulk:
         try:
             matched, refusals = await self.send(requests, sum(part.jobs for part in parts))
         except Exception as error:
+            if len(parts) > 1 and failures.may_be_one_items_fault(error):
+                await together(*(self._send_parts([part]) for part in parts))
+                return
             for part in parts:
                 if not part.reply.done():
                     part.reply.set_exception(error)

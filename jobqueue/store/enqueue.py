@@ -16,39 +16,47 @@ from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.tasks import spawn
 from jobqueue.store import failures, keys
 from jobqueue.store.ranges.view import as_they_stand
-from jobqueue.store.schema import ARRIVAL
+from jobqueue.store.schema import ARRIVAL, UNIQUE_KEYS
 from jobqueue.store.settle import settle
 from jobqueue.store.store import Store
 
 log = logging.getLogger("jobqueue")
 
 _CHUNK = 10_000
+_KEY_TEXT = 2**19  # A query for rivals holds every key, and so does a reply that refuses them. Each must fit 16 MiB.
 
 
 def is_keyed(doc: Doc) -> bool:
     return "key" in doc or "solo" in doc
 
 
+def locks_of(docs: list[Doc]) -> list[str]:
+    return [lock for lock in UNIQUE_KEYS if any(lock in doc for doc in docs)] if any(map(is_keyed, docs)) else []
+
+
 async def insert(store: Store, docs: list[Doc], timeout: float | None = None) -> list[Doc]:
     """Store jobs in order. Returns, for each, itself or the stored job that stands for it."""
-    if any(map(is_keyed, docs)):
-        await store.format(timeout)  # A key is only as good as its index, which another process may have dropped.
+    if (locks := locks_of(docs)) and not await store.setup.enforces(locks, timeout):
+        await store.setup.run()
     await store.prepare()
     mark_bulk(docs)
     stored = []
-    for chunk in _chunks(docs):
+    for chunk in chunks(docs):
         with store.hub.writing():
             stored += await _insert_chunk(store, chunk, timeout)
     return stored
 
 
-def _chunks(docs: list[Doc]) -> Iterator[list[Doc]]:
+def chunks(docs: list[Doc]) -> Iterator[list[Doc]]:
     """Also cuts before a job that would join its group's line while an earlier one has its key checked."""
-    start, checking = 0, set[str]()
+    start, key_text, checking = 0, 0, set[str]()
     for index, doc in enumerate(docs):
-        if index - start == _CHUNK or (checking and doc["gate"] == LINE and doc["group"] in checking):
+        is_full = index - start == _CHUNK or key_text > _KEY_TEXT
+        if is_full or (checking and doc["gate"] == LINE and doc["group"] in checking):
             yield docs[start:index]
-            start, checking = index, set()
+            start, key_text, checking = index, 0, set()
+        if "key" in doc or "solo" in doc:
+            key_text += len(doc.get("key", "")) + len(doc.get("solo", ""))
         if "group" in doc and doc["gate"] == KEY:
             checking.add(doc["group"])
     if docs:
@@ -90,13 +98,13 @@ async def _insert_new(store: Store, docs: list[Doc], timeout: float | None) -> l
         doc["origin"] = origin
     # A bound below the values that the server is about to give, for this process's workers to scan from.
     earliest = Timestamp(int(store.clock.now()) - 1, 0)
-    refused = []
+    refused: list[Doc] = []
+    faults = []
     try:
         await store.call(lambda: store.jobs.insert_many(docs, ordered=False), timeout)
     except BulkWriteError as error:
         errors = failures.write_errors(error)
-        if any(each["code"] != failures.DUPLICATE_KEY for each in errors):
-            raise DatabaseRefused(f"MongoDB refused a job: {errors[0]['errmsg'][:200]}") from None
+        faults = [each for each in errors if each["code"] != failures.DUPLICATE_KEY]
         refused = [docs[each["index"]] for each in errors]
         left_out = set(map(id, refused))
         docs = [doc for doc in docs if id(doc) not in left_out]
@@ -106,6 +114,8 @@ async def _insert_new(store: Store, docs: list[Doc], timeout: float | None) -> l
     if store.hub.wants("events"):
         for doc in docs:
             store.hub.emit("added", doc["_id"])
+    if faults:
+        raise DatabaseRefused(f"MongoDB refused a job: {faults[0]['errmsg'][:200]}", faults[0]["code"])
     return refused
 
 
@@ -144,6 +154,11 @@ class Inserter:
         except Exception as error:
             if patience and isinstance(error, QueueUnavailable) and timeout > patience:
                 raise
+            if len(adds) > 1 and failures.may_be_one_items_fault(error):
+                # The server does not always name the job. Those that it has stored are found by their ids.
+                await self._flush(adds[: len(adds) // 2], patience)
+                await self._flush(adds[len(adds) // 2 :], patience)
+                return
             for add in adds:
                 if not add.stored.done():
                     add.stored.set_exception(error)
@@ -156,7 +171,8 @@ class Inserter:
         try:
             await self._flush(adds, keys.PATIENCE)
         except QueueUnavailable:
-            for add in adds:  # One of them may be waiting for a transaction. The others need not.
+            # One of them may be waiting for a transaction. The others need not.
+            for add in (add for add in adds if not add.stored.done()):
                 task = spawn(self._flush([add]))
                 self._alone.add(task)
                 task.add_done_callback(self._alone.discard)

@@ -16,6 +16,11 @@ from jobqueue.model.errors import DatabaseRefused, InvalidConfig, JobQueueError,
 from jobqueue.model.values import clip
 
 DUPLICATE_KEY = 11000
+UNAUTHORIZED = 13
+AUTHENTICATION_FAILED = 18
+NOT_IN_STABLE_API = 323
+INDEX_CONFLICT = (85, 86)
+NO_SNAPSHOT = (239, 246, 272)
 TOO_LARGE = (10334, 17419, 17420)
 # Refusals that concern one document: the others in its batch can still be written.
 ONE_DOCUMENT = frozenset((DUPLICATE_KEY, *TOO_LARGE, 2, 14, 15, 28, 121))
@@ -28,6 +33,11 @@ _STALE_ROUTING = (150, 13388)
 _PASSING = frozenset((*_NETWORK, *_ELECTION_OR_SHUTDOWN, *_CUT_SHORT, *_BUSY, *_STALE_ROUTING))
 _PASSING_LABELS = ("RetryableWriteError", "RetryableError", "SystemOverloadedError")
 _NO_INDEX = "hint provided does not correspond to an existing index"
+_NO_TABLE_SCANS = 291
+
+
+class NoUsableIndex(DatabaseRefused):
+    """The hinted index is missing, hidden or unfinished, or the server runs with `notablescan` and found none."""
 
 
 class TransactionAborted(JobQueueError, OperationFailure):
@@ -57,8 +67,13 @@ def is_about_documents(error: PyMongoError) -> bool:
     return isinstance(error, BulkWriteError) and ONE_DOCUMENT.issuperset(_codes(error))
 
 
-def lacks_index(error: PyMongoError) -> bool:
-    return isinstance(error, OperationFailure) and _NO_INDEX in str(error)
+def may_be_one_items_fault(error: Exception) -> bool:
+    """Whether the other items of a refused batch might be taken without it."""
+    return isinstance(error, DatabaseRefused) and error.code not in (UNAUTHORIZED, AUTHENTICATION_FAILED)
+
+
+def _lacks_index(error: PyMongoError) -> bool:
+    return isinstance(error, OperationFailure) and (_NO_INDEX in str(error) or _NO_TABLE_SCANS in _codes(error))
 
 
 def translate(error: PyMongoError, hosts: str, database: str) -> JobQueueError:
@@ -76,10 +91,11 @@ def translate(error: PyMongoError, hosts: str, database: str) -> JobQueueError:
         return QueueUnavailable(f"cannot reach MongoDB at {hosts}: {cause}")
     if isinstance(error, ConfigurationError):
         return InvalidConfig(f"cannot use MongoDB at {hosts}: {cause}")
-    if 13 in _codes(error):
+    if UNAUTHORIZED in _codes(error):
         cause = f"this account is not authorized; it needs the readWrite role on the database {database!r}"
-    elif 18 in _codes(error):
+    elif AUTHENTICATION_FAILED in _codes(error):
         cause = "authentication failed; check the user, the password and authSource"
     elif isinstance(error, WriteConcernError):
         cause = f"a majority write is not possible: {cause}"
-    return DatabaseRefused(f"MongoDB at {hosts} refused: {cause}", (_codes(error) or [None])[0])
+    kind = NoUsableIndex if _lacks_index(error) else DatabaseRefused
+    return kind(f"MongoDB at {hosts} refused: {cause}", (_codes(error) or [None])[0])

@@ -10,9 +10,10 @@ from pymongo.read_concern import ReadConcern
 from jobqueue.model.calendar import to_datetime
 from jobqueue.model.damage import damaged_fields
 from jobqueue.model.document import BULK, FAILED, READY, TIME, Doc, split_lane
+from jobqueue.model.errors import DatabaseRefused
 from jobqueue.model.gates import ready
 from jobqueue.model.records import Lane, ServerInfo
-from jobqueue.store import schema
+from jobqueue.store import failures, indexes, schema
 from jobqueue.store.promote import overdue
 from jobqueue.store.store import BATCH, Store
 
@@ -75,15 +76,27 @@ async def server_info(store: Store) -> ServerInfo:
             return False
         return True
 
-    build = await store.call(lambda: store.database.command("buildInfo"))
-    present = await store.call(store.jobs.index_information)
-    wanted = [index.document["name"] for index in schema.JOB_INDEXES]
+    faults = await indexes.faults(store)
     return ServerInfo(
         hosts=store.hosts,
         database=store.database.name,
-        version=build["version"],
+        version=await _version(store),
         topology=store.topology,
         change_streams=await store.call(can_watch),
         clock_offset=store.clock.now() - time.time(),
-        missing_indexes=[name for name in wanted if name not in present] if present else [],
+        missing_indexes=faults["missing"],
+        hidden_indexes=faults["hidden"],
+        building_indexes=faults["building"],
     )
+
+
+async def _version(store: Store) -> str:
+    try:
+        build = await store.call(lambda: store.database.command("buildInfo"))
+    except DatabaseRefused as error:
+        if error.code != failures.NOT_IN_STABLE_API:
+            raise
+        query = {"find": store.meta.name, "filter": {"_id": schema.FORMAT_ID}}
+        plan = await store.call(lambda: store.database.command("explain", query, verbosity="queryPlanner"))
+        build = plan.get("serverInfo", {})
+    return str(build.get("version", "7.0 or later"))

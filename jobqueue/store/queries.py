@@ -9,21 +9,23 @@ from jobqueue.model.document import (
     Doc,
 )
 from jobqueue.runtime.tasks import together
+from jobqueue.store import snapshot
 from jobqueue.store.ranges.leases import write_down_all
-from jobqueue.store.ranges.view import Leased, as_they_stand
+from jobqueue.store.ranges.view import as_they_stand
 from jobqueue.store.schema import SLIM
-from jobqueue.store.selection import SMALL, count_matching, index_for, spans_of, to_query
+from jobqueue.store.selection import SMALL, UNDER_LEASE, count_matching, index_for, own_spans, to_query
+from jobqueue.store.snapshot import View
 from jobqueue.store.store import BATCH, Store
 
 
-async def _narrow_spans(store: Store, wanted: Doc, leased: Leased) -> list[tuple[Doc, str]] | None:
+async def _narrow_spans(view: View, wanted: Doc) -> list[tuple[Doc, str]] | None:
     """The spans of the wanted statuses, if they hold few jobs: reading those beats a scan of all."""
-    if "status" not in wanted or index_for(wanted) not in (None, "name"):
+    if "status" not in wanted or index_for(wanted) not in (None, "name") or not view.may_use_spans(wanted["status"]):
         return None
-    spans = list({repr(each): each for status in wanted["status"] for each in spans_of(status)}.values())
-    if leased.ids and ACTIVE in wanted["status"]:
-        spans.append(({"_id": {"$in": leased.ids}}, "_id_"))
-    sizes = await together(*(count_matching(store, query, index, SMALL) for query, index in spans))
+    spans = [UNDER_LEASE, *(span for status in set(wanted["status"]) for span in own_spans(status))]
+    if view.leased.ids and ACTIVE in wanted["status"]:
+        spans.append(({"_id": {"$in": view.leased.ids}}, "_id_"))
+    sizes = await together(*(count_matching(view.store, query, index, SMALL, view.jobs) for query, index in spans))
     return spans if sum(sizes) < SMALL else None
 
 
@@ -33,20 +35,27 @@ async def get(store: Store, job_id: str) -> list[Doc]:
 
 async def page(store: Store, wanted: Doc, limit: int, before: object = None) -> list[Doc]:
     """The newest jobs that arrived before the `seq` given."""
-    leased = await Leased.read(store)
-    query = to_query(wanted, leased)
+    if "status" in wanted:
+        return await snapshot.read(store, lambda view: _page(view, wanted, limit, before))
+    return await _page(await View.live(store), wanted, limit, before)
+
+
+async def _page(view: View, wanted: Doc, limit: int, before: object) -> list[Doc]:
+    query = to_query(wanted, view.leased)
     if before is not None:
         query["seq"] = {"$lt": before}
-    newest = [("seq", -1)]
-    spans = await _narrow_spans(store, wanted, leased)
+
+    async def newest(within: Doc, index: str, projection: Doc | None = None) -> list[Doc]:
+        options: Doc = {"sort": [("seq", -1)], "limit": limit, "hint": index}
+        return await view.store.find({**query, **within}, projection, view.jobs, **options)
+
+    spans = await _narrow_spans(view, wanted)
     if spans is None:
-        return leased.show(await store.find(query, sort=newest, limit=limit, hint=index_for(wanted) or "seq"))
-    found = await together(
-        *(store.find({**query, **within}, {"seq": 1}, sort=newest, limit=limit, hint=index) for within, index in spans)
-    )
+        return view.leased.show(await newest({}, view.index_for(wanted) or "seq"))
+    found = await together(*(newest(within, index, {"seq": 1}) for within, index in spans))
     order = {doc["_id"]: doc["seq"] for docs in found for doc in docs if "seq" in doc}
     ids = sorted(order, key=order.__getitem__, reverse=True)[:limit]
-    return leased.show(await store.find({"_id": {"$in": ids}, **query}, sort=newest, hint="_id_"))
+    return view.leased.show(await newest({"_id": {"$in": ids}}, "_id_"))
 
 
 async def batches(store: Store, wanted: Doc) -> AsyncIterator[list[Doc]]:

@@ -16,7 +16,7 @@ PREFIX = "jobqueue."
 ARRIVAL = Timestamp(0, 0)  # As a new `seq`, the server replaces this with a unique, rising value.
 
 LISTED_STATUSES = [FAILED, TERMINATED, CANCELLED]
-UNIQUE_KEYS = ("key", "solo")
+UNIQUE_KEYS = ("key", "solo")  # The locks that an add takes. Each is a field, and the name of its index.
 
 # What rules need of a job: everything but its payloads.
 SLIM = dict.fromkeys(("data", "result", "state", "log", "error", "trace"), False)
@@ -45,6 +45,9 @@ JOB_INDEXES = [
     _index("tags", "tags", "seq"),
     _index("status", "status", "seq", only={"status": {"$in": LISTED_STATUSES}}),
 ]
+LOCK_INDEXES = [index for index in JOB_INDEXES if index.document.get("unique")]
+LOCK_NAMES = frozenset(index.document["name"] for index in LOCK_INDEXES)
+QUERY_INDEXES = [index for index in JOB_INDEXES if index not in LOCK_INDEXES]  # Without one, the queue is only slower.
 META_INDEXES = [_index("expires", "expires", expireAfterSeconds=0)]
 
 

@@ -3,6 +3,8 @@
 import math
 import re
 
+from pymongo.asynchronous.collection import AsyncCollection
+
 from jobqueue.model.document import (
     ACTIVE,
     COMPLETED,
@@ -21,6 +23,7 @@ from jobqueue.store.store import Store
 
 SMALL = 20_000  # Up to this many jobs, reading them all takes a few hundredths of a second.
 _ANY_DEADLINE = {"$gte": -math.inf}
+UNDER_LEASE = ({"gate": {"$in": LEASED}, "at": _ANY_DEADLINE}, "deadline")  # Jobs here can have any status.
 
 
 def to_query(wanted: Doc, leased: Leased = NONE_LEASED) -> Doc:
@@ -64,26 +67,25 @@ def index_for(wanted: Doc) -> str | None:
     return "name" if "name" in wanted else None
 
 
-def spans_of(status: str) -> list[tuple[Doc, str]]:
-    """Spans of indexes that together hold every job of a status. A waiting job's also hold the failed."""
-    leased = ({"gate": {"$in": LEASED}, "at": _ANY_DEADLINE}, "deadline")
+def own_spans(status: str) -> list[tuple[Doc, str]]:
+    """Spans of indexes with the jobs of a status, bar some `UNDER_LEASE`. A waiting job's also hold the failed."""
     if status == ACTIVE:
-        return [leased]
+        return []
     if status == COMPLETED:
         return [({"gate": DONE, "at": _ANY_DEADLINE}, "deadline")]
     if status == WAITING:
-        return [
-            ({"gate": READY}, "claim"),
-            *(({"gate": g, "at": _ANY_DEADLINE}, "deadline") for g in HELD_BACK),
-            leased,
-        ]
+        return [({"gate": READY}, "claim"), *(({"gate": g, "at": _ANY_DEADLINE}, "deadline") for g in HELD_BACK)]
     return [({"status": status}, "status")]
 
 
-async def count_matching(store: Store, query: Doc, index: str | None, most: int | None = None) -> int:
-    options: Doc = {"hint": index} if index else {}
-    if most:
-        options["limit"] = most
+async def count_matching(
+    store: Store, query: Doc, index: str | None, most: int | None = None, source: AsyncCollection[Doc] | None = None
+) -> int:
+    if source is not None and source is not store.jobs:  # Only an aggregation can read a snapshot.
+        limit: list[Doc] = [{"$limit": most}] if most else []
+        counted = await store.aggregate([{"$match": query}, *limit, {"$count": "n"}], source, hint=index)
+        return sum(each["n"] for each in counted)
+    options: Doc = {"query": query, "limit": most} if most else {"query": query}
     # The count command reads index keys faster than an aggregation does.
-    reply = await store.call(lambda: store.database.command("count", store.jobs.name, query=query, **options))
+    reply = await store.hinted(index, lambda hint: store.database.command("count", store.jobs.name, **options, **hint))
     return int(reply["n"])

@@ -4,6 +4,7 @@ from jobqueue.model.document import Doc
 from jobqueue.model.records import Limit
 from jobqueue.model.settings import Settings
 from jobqueue.store import schema
+from jobqueue.store.revisions import revise
 from jobqueue.store.store import Store
 
 
@@ -21,8 +22,7 @@ async def read_settings(store: Store) -> Settings:
 async def write_setting(store: Store, name: str | None, fields: Doc, event: str = "") -> None:
     await store.prepare()
     setting_id = "config:queue" if name is None else f"config:name:{name}"
-    update = {"$set": {**fields, "name": name, "rev": f"{event}::{store.hub.stamp()}"}}
-    await store.call(lambda: store.meta.update_one({"_id": setting_id}, update, upsert=True))
+    await revise(store, setting_id, lambda _: {**fields, "name": name}, event)
     store.hub.publish("meta", setting_id)
     if event:
         store.hub.paused = store.hub.paused | {name} if fields["paused"] else store.hub.paused - {name}

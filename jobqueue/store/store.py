@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from datetime import UTC
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 import pymongo
@@ -16,18 +16,20 @@ from pymongo.read_concern import ReadConcern
 from jobqueue.model.document import Doc
 from jobqueue.model.errors import InvalidConfig
 from jobqueue.runtime.clock import monotonic
-from jobqueue.runtime.tasks import spawn
 from jobqueue.store import failures, schema
 from jobqueue.store.bulk import Bulk
 from jobqueue.store.clients import Share, hosts_of
 from jobqueue.store.clock import Clock
 from jobqueue.store.hub import Hub
+from jobqueue.store.setup import Setup
+from jobqueue.store.single_flight import SingleFlight
 
 T = TypeVar("T")
 
 log = logging.getLogger("jobqueue")
 
 TIMEOUT = 25.0
+SCAN_TIMEOUT = 600.0  # For mending, which may have to read every job.
 BATCH = 1000
 REPLICATION_PAUSE = 0.01
 CODEC: CodecOptions[Doc] = CodecOptions(
@@ -73,12 +75,12 @@ class Store:
         self.durable_jobs = self.jobs.with_options(read_concern=ReadConcern("majority"))
         self.durable_meta = self.meta.with_options(read_concern=ReadConcern("majority"))
         self.bulk = Bulk(self.call, self.jobs)
-        self._running: dict[str, asyncio.Task[None]] = {}
+        self.setup = Setup(self)
+        self._opening = SingleFlight(self._open)
 
-    async def call(self, operation: Callable[[], Awaitable[T]], timeout: float | None = None) -> T:
+    async def attempt(self, operation: Callable[[], Awaitable[T]], timeout: float | None = None) -> T:
         """Run an operation, and repeat it through a failover. It must be safe to repeat."""
         deadline = monotonic() + (timeout or self.timeout)
-        may_prepare = True
         while True:
             try:
                 async with self.share.calls:
@@ -88,13 +90,31 @@ class Store:
                 passing = failures.is_passing(error)
                 if isinstance(error, DuplicateKeyError) or (not passing and failures.is_about_documents(error)):
                     raise
-                if may_prepare and failures.lacks_index(error):
-                    may_prepare = self.prepared = False
-                elif error.timeout or not passing or monotonic() + 0.1 > deadline:
+                if error.timeout or not passing or monotonic() + 0.1 > deadline:
                     raise failures.translate(error, self.hosts, self.database.name) from None
-            if not may_prepare:
-                await self.prepare()  # The queue was dropped, and an insert has brought it back bare.
             await asyncio.sleep(0.05)
+
+    async def call(self, operation: Callable[[], Awaitable[T]], timeout: float | None = None) -> T:
+        """`attempt` an operation, and once more after setting the queue up if it lacks an index."""
+        try:
+            return await self.attempt(operation, timeout)
+        except failures.NoUsableIndex:
+            await self.setup.run()
+        return await self.attempt(operation, timeout)
+
+    async def hinted(
+        self, index: str | None, operation: Callable[[Doc], Awaitable[T]], timeout: float | None = None
+    ) -> T:
+        """`attempt` an operation, given the options that hint at this index or at whatever can stand in for it."""
+        if index is not None:
+            try:
+                return await self.attempt(lambda: operation({"hint": index}), timeout)
+            except failures.NoUsableIndex:
+                await self.setup.replace(index)
+        try:
+            return await self.attempt(lambda: operation({}), timeout)
+        except failures.NoUsableIndex:  # `notablescan` allows a walk through a whole index.
+            return await self.attempt(lambda: operation({"hint": "_id_"}), timeout)
 
     async def find(
         self,
@@ -104,9 +124,11 @@ class Store:
         timeout: float | None = None,
         **options: Any,
     ) -> list[Doc]:
-        collection = self.jobs if source is None else source
+        collection, index = self.jobs if source is None else source, options.pop("hint", None)
         options["batch_size"] = options.get("limit") or _IDS_PER_QUERY + 1  # One round trip.
-        return await self.call(lambda: collection.find(query, projection, **options).to_list(), timeout)
+        return await self.hinted(
+            index, lambda hint: collection.find(query, projection, **options, **hint).to_list(), timeout
+        )
 
     async def by_ids(
         self, ids: Sequence[str], projection: Doc | None = schema.SLIM, source: AsyncCollection[Doc] | None = None
@@ -120,29 +142,41 @@ class Store:
         self, pipeline: list[Doc], source: AsyncCollection[Doc] | None = None, **options: Any
     ) -> list[Doc]:
         collection = self.jobs if source is None else source
+        index, timeout = options.pop("hint", None), options.pop("timeout", None)
 
-        async def run() -> list[Doc]:
-            return await (await collection.aggregate(pipeline, batchSize=_IDS_PER_QUERY, **options)).to_list()
+        async def run(hint: Doc) -> list[Doc]:
+            return await (await collection.aggregate(pipeline, batchSize=_IDS_PER_QUERY, **options, **hint)).to_list()
 
-        return await self.call(run)
+        return await self.hinted(index, run, timeout)
 
-    async def firsts(self, index: str, match: Doc, key: str, fields: Sequence[str], *more: Doc) -> list[Doc]:
+    async def firsts(
+        self, index: str, match: Doc, key: str, fields: Sequence[str], *more: Doc, timeout: float | None = None
+    ) -> list[Doc]:
         """The first job in an index for each value of `key`, at the cost of about one index key each."""
         order = next(each.document["key"] for each in schema.JOB_INDEXES if each.document["name"] == index)
         pick = {"_id": f"${key}", "first": {"$first": {name: f"${name}" for name in fields}}}
-        groups = await self.aggregate([{"$match": match}, {"$sort": dict(order)}, {"$group": pick}, *more], hint=index)
+        pipeline = [{"$match": match}, {"$sort": dict(order)}, {"$group": pick}, *more]
+        groups = await self.aggregate(pipeline, hint=index, timeout=timeout)
         return [{key: group["_id"], **group["first"]} for group in groups]
 
     async def open(self) -> None:
         """Make sure of the server, its clock and the stored format. Creates nothing."""
         if self.clock.stale or not self.topology:
-            await self._once("open", self._open)
+            await self._opening.join()
 
     async def prepare(self, *, verify: bool = False) -> None:
         """Also create what a write needs; with `verify`, any index that has gone since. Safe in many processes."""
         await self.open()
-        if verify or not self.prepared:
-            await self._once("prepare", self._prepare)
+        if verify:
+            await self.setup.run_for_a_worker()
+        elif not self.prepared:
+            await self.setup.run()
+
+    async def time_of_write(self) -> float:
+        """The time by which to date a write. Behind mongos, a queue has no shard to ask until it is set up."""
+        if self.topology == "sharded":
+            await self.prepare()
+        return self.clock.now()
 
     async def format(self, timeout: float | None = None) -> Doc | None:
         """Read the format document afresh: it goes when anyone drops the queue."""
@@ -151,38 +185,58 @@ class Store:
         return doc
 
     async def drop(self) -> None:
+        await self.setup.wait()  # It would bring the collections back.
         self.prepared = False
         # The format document goes first and last, so that it never vouches for indexes that are gone.
         # Leases outlast their jobs, which would otherwise look free to claim.
-        await self.call(lambda: self.meta.delete_many({"$nor": [schema.starting_with("range")]}))
+        leases = schema.starting_with("range")["_id"]
+        others = {"$or": [{"_id": {"$lt": leases["$gte"]}}, {"_id": {"$gte": leases["$lt"]}}]}
+        await self.call(lambda: self.meta.delete_many(others))
         await self.call(self.jobs.drop)
         await self.call(self.meta.drop)
         self.hub.publish("meta", schema.FORMAT_ID)
 
-    async def _once(self, name: str, work: Callable[[], Any]) -> None:
-        if name not in self._running or self._running[name].done():
-            self._running[name] = spawn(work())
-            self._running[name].add_done_callback(lambda task: task.cancelled() or task.exception())
-        await asyncio.shield(self._running[name])
-
     async def _open(self) -> None:
         patience = self.share.client.options.timeout or self.share.client.options.server_selection_timeout
         limit = self.timeout if self.topology else min(self.timeout, patience)
-        for _ in range(3):
-            asked = monotonic()
-            hello = await self.call(lambda: self.database.command("hello", codec_options=CODEC), limit)
-            answered = monotonic()
-            self.clock.observe(hello["localTime"].replace(tzinfo=UTC).timestamp(), asked, answered)
-            if answered - asked < 0.002:
-                break  # A slow answer, such as the first on a connection, says little about the clock.
+        asked = monotonic()
+        hello = await self.call(lambda: self.database.command("hello", codec_options=CODEC), limit)
+        self.clock.is_routed = hello.get("msg") == "isdbgrid"
+        await self._set_clock(hello["localTime"], asked, limit)
         self.deployment = deployment(hello)
         if self.topology:
             return
         if hello["maxWireVersion"] < _WIRE_VERSION_OF_7_0:
             raise InvalidConfig(f"MongoDB at {self.hosts} is too old: 7.0 or later is needed")
         await self.format()
-        sharded = hello.get("msg") == "isdbgrid"
-        self.topology = "sharded" if sharded else "replica set" if "setName" in hello else "standalone"
+        self.topology = "sharded" if self.clock.is_routed else "replica set" if "setName" in hello else "standalone"
+
+    async def _set_clock(self, greeted: datetime, asked: float, limit: float) -> None:
+        def observe(date: datetime, asked: float) -> bool:
+            """False for a slow answer, such as the first on a connection, which says little about the clock."""
+            answered = monotonic()
+            self.clock.observe(date.replace(tzinfo=UTC).timestamp(), asked, answered)
+            return answered - asked < 0.002
+
+        greeted_at = asked
+        if not self.clock.is_routed and observe(greeted, asked):
+            return
+        for _ in range(2):
+            asked = monotonic()
+            date = await self.call(self._read_time, limit)
+            if date is None:  # No shard holds the queue yet, and no job depends on the router's time.
+                observe(greeted, greeted_at)
+                self.clock.distrust()
+            if date is None or observe(date, asked):
+                return
+
+    async def _read_time(self) -> datetime | None:
+        if self.clock.is_routed:
+            # The shard evaluates a find's projection. `hello`, aggregations and updates have the router's time.
+            found = await self.meta.find_one({"_id": schema.FORMAT_ID}, {"localTime": "$$NOW"})
+        else:
+            found = await self.database.command("hello", codec_options=CODEC)
+        return None if found is None else found["localTime"]
 
     def note_standalone(self) -> None:
         if self.hosts not in _standalones:
@@ -192,32 +246,3 @@ class Store:
                 "stay within each process",
                 self.hosts,
             )
-
-    async def _prepare(self) -> None:
-        while True:
-            try:
-                await self.call(lambda: self.jobs.create_indexes(schema.JOB_INDEXES))
-                break
-            except DuplicateKeyError:
-                if not await self._free_doubled_keys():
-                    raise InvalidConfig(f"the queue {self.name!r} holds jobs that share a lock") from None
-        await self.call(lambda: self.meta.create_indexes(schema.META_INDEXES))
-        current = {"$max": {"version": schema.FORMAT}}
-        await self.call(lambda: self.meta.update_one({"_id": schema.FORMAT_ID}, current, upsert=True))
-        await self.format()
-
-    async def _free_doubled_keys(self) -> bool:
-        """Adds that raced a drop met no index. All of their jobs stay, and the first keeps the key."""
-        freed = False
-        for lock in schema.UNIQUE_KEYS:
-            same = {"_id": f"${lock}", "ids": {"$push": "$_id"}}
-            doubled: list[Doc] = [
-                {"$match": {lock: {"$exists": True}}},
-                {"$group": same},
-                {"$match": {"ids.1": {"$exists": True}}},
-            ]
-            for group in await self.aggregate(doubled):
-                later, unset = {"_id": {"$in": group["ids"][1:]}}, {"$unset": {lock: 1}}
-                await self.call(lambda: self.jobs.update_many(later, unset))  # noqa: B023
-                freed = True
-        return freed

@@ -16,7 +16,7 @@ from jobqueue.model.errors import InvalidConfig
 from jobqueue.model.gates import GROUP_FIELDS, without
 from jobqueue.store import failures, keys
 from jobqueue.store.clients import unwrap
-from jobqueue.store.enqueue import is_keyed
+from jobqueue.store.enqueue import chunks, locks_of
 from jobqueue.store.schema import ARRIVAL
 from jobqueue.store.statements import to_update
 from jobqueue.store.store import CODEC, Store, deployment
@@ -71,11 +71,11 @@ class Transaction:
     async def insert(self, docs: list[Doc]) -> list[Doc]:
         """Like `enqueue.insert`. Workers settle these jobs after the commit."""
         session, now = self._session, self._store.clock.now()
-        if any(map(is_keyed, docs)) and not await self._store.format():
+        if not await self._store.setup.enforces(locks_of(docs)):
             # There is no unique index yet, so rivals are made to conflict on this document.
             turn = {"$set": {"by": self._store.hub.stamp(), "expires": datetime.fromtimestamp(now + 120, UTC)}}
             await self._run(lambda: self._meta.update_one({"_id": "keys"}, turn, upsert=True, session=session))
-        rivals = keys.Rivals(await self.find(keys.rivals_query(docs)))
+        rivals = keys.Rivals([rival for chunk in chunks(docs) for rival in await self.find(keys.rivals_query(chunk))])
         stored, new, lapsed = [], [], []
         for doc in docs:
             rival = rivals.of(doc)

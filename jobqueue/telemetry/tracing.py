@@ -1,5 +1,6 @@
 """OpenTelemetry spans. An application that has not imported OpenTelemetry pays nothing."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,8 +28,16 @@ def is_configured() -> bool:
     return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider)
 
 
+def _server(hosts: str) -> dict[str, str | int]:
+    """The first host of the URL: the conventions have room for one."""
+    found = re.fullmatch(r"\[?(.+?)\]?(?::(\d+))?", hosts.partition(",")[0])
+    if found is None:
+        return {}
+    return {"server.address": found[1], "server.port": int(found[2])} if found[2] else {"server.address": found[1]}
+
+
 @contextmanager
-def attempt_span(queue: str, doc: Doc) -> Iterator[None]:
+def attempt_span(queue: str, doc: Doc, hosts: str = "") -> Iterator[None]:
     """A span of its own trace, linked to the span that added the job."""
     from opentelemetry import trace
     from opentelemetry.context import Context
@@ -42,11 +51,13 @@ def attempt_span(queue: str, doc: Doc) -> Iterator[None]:
         links=[trace.Link(adder)] if adder.is_valid else [],
         attributes={
             "messaging.system": "jobqueue",
+            "messaging.operation.name": "process",
             "messaging.operation.type": "process",
             "messaging.destination.name": queue,
             "messaging.message.id": doc["_id"],
             "jobqueue.name": doc.get("name", ""),
             "jobqueue.attempt": doc.get("process_count", 0),
+            **_server(hosts),
         },
         record_exception=False,
         set_status_on_exception=False,

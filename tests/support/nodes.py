@@ -9,10 +9,15 @@ from jobqueue.local.mongod import Mongod
 class Node(Mongod):
     """A mongod with fail points, which can also be frozen."""
 
-    def __init__(self, *args, client_options, **kwargs):
+    def __init__(self, *args, client_options, environment=None, **kwargs):
         super().__init__(*args, **kwargs)
         self.client_options = client_options
         self.frozen = False
+        self.environment = environment or {}
+
+    def command(self):
+        variables = [f"{name}={value}" for name, value in self.environment.items()]
+        return ["env", *variables, *super().command()] if variables else super().command()
 
     def server_options(self):
         return [

@@ -70,7 +70,7 @@ class Server:
         self.stop()
         self.start()
 
-    def _add(self, *option_lists, kind=Node, program="mongod"):
+    def _add(self, *option_lists, kind=Node, program="mongod", environment=None):
         """Start a process for each list of options, all at once."""
         nodes = [
             kind(
@@ -79,6 +79,7 @@ class Server:
                 options,
                 on_launch=self.scratch.adopt,
                 client_options=self.client_options,
+                environment=environment,
             )
             for number, options in enumerate(option_lists, len(self.nodes))
         ]
@@ -130,11 +131,16 @@ class Sharded(Server):
         nodes = self._add(*[[*replica_set.options(name), role] for name, role in roles.items()])
         self.config, *self.shards = nodes
         _each(list(zip(roles, nodes, strict=True)), lambda pair: _initiate(pair[0], [pair[1]]))
-        [self.router] = self._add(["--configdb", f"config/{self.config.address}"], kind=Router, program="mongos")
+        self.router = self.add_router()
         self.url = f"mongodb://{self.router.address}/"
         with self.client() as client:
             for number, shard in enumerate(self.shards):
                 client.admin.command("addShard", f"shard{number}/{shard.address}")
+
+    def add_router(self, **environment):
+        options = ["--configdb", f"config/{self.config.address}"]
+        [router] = self._add(options, kind=Router, program="mongos", environment=environment)
+        return router
 
     def primary(self, timeout=60):
         return _primary_of([self.router], timeout)

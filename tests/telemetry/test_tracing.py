@@ -5,6 +5,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.semconv._incubating.attributes import messaging_attributes as messaging
 
 from jobqueue import Cancel, Reschedule
 
@@ -50,6 +51,19 @@ async def test_a_jobs_span_links_to_the_one_that_added_it(q, exporter):
     ran = attempts(exporter)
     assert {job_id: [link.context.span_id for link in each.links] for job_id, each in ran.items()} == adders
     assert {(each.name, each.parent) for each in ran.values()} == {("process work", None)}
+
+
+async def test_a_span_has_the_attributes_that_the_messaging_conventions_require(q, exporter):
+    job = await q.add_job(q.create_job(name="work"))
+    await q.process(lambda job: None, until_idle=True)
+    expected = {
+        messaging.MESSAGING_SYSTEM: "jobqueue",
+        messaging.MESSAGING_OPERATION_NAME: "process",
+        messaging.MESSAGING_OPERATION_TYPE: messaging.MessagingOperationTypeValues.PROCESS.value,
+        messaging.MESSAGING_DESTINATION_NAME: q.name,
+        messaging.MESSAGING_MESSAGE_ID: job.id,
+    }
+    assert expected.items() <= attempts(exporter)[job.id].attributes.items()
 
 
 async def test_a_handlers_spans_are_children_of_the_jobs(q, exporter):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from pymongo import UpdateMany
+from pymongo.asynchronous.collection import AsyncCollection
 
 from jobqueue.model.document import BULK, Doc
 from jobqueue.store import schema
@@ -15,7 +16,10 @@ from jobqueue.store.store import Store
 
 async def read_leases(store: Store, *, durable: bool, timeout: float | None = None) -> list[Lease]:
     """Only `durable` ones may be written down."""
-    source = store.durable_meta if durable else store.meta
+    return await leases_in(store, store.durable_meta if durable else store.meta, timeout)
+
+
+async def leases_in(store: Store, source: AsyncCollection[Doc], timeout: float | None) -> list[Lease]:
     boards = await store.find(schema.starting_with("range"), {"leases": 1}, source, timeout)
     return [lease for board in boards for lease in leases_on(board)]
 

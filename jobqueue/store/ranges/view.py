@@ -1,8 +1,10 @@
 """Showing leased jobs as active to readers, who may have no right to write the leases down."""
 
+from pymongo.asynchronous.collection import AsyncCollection
+
 from jobqueue.model.document import ACTIVE, BULK, WAITING, Doc
 from jobqueue.store.ranges.board import Lease
-from jobqueue.store.ranges.leases import read_leases
+from jobqueue.store.ranges.leases import leases_in
 from jobqueue.store.store import Store
 
 
@@ -14,13 +16,10 @@ class Leased:
         self.ids = list(self._leases)
 
     @classmethod
-    async def read(cls, store: Store) -> "Leased":
-        return cls(await read_leases(store, durable=False))
-
-    @classmethod
-    async def read_for(cls, store: Store, statuses: list[str]) -> "Leased":
-        """Only where it matters to a filter by status."""
-        return await cls.read(store) if (ACTIVE in statuses) != (WAITING in statuses) else cls([])
+    async def read(
+        cls, store: Store, source: AsyncCollection[Doc] | None = None, timeout: float | None = None
+    ) -> "Leased":
+        return cls(await leases_in(store, store.meta if source is None else source, timeout))
 
     @property
     def query(self) -> Doc:

@@ -47,6 +47,8 @@ class Database:
                 return {"localTime": datetime.now(UTC), "maxWireVersion": _WIRE_VERSION_OF_8_0}
             case "buildInfo":
                 return {"version": f"mongomock {version('mongomock')}"}
+            case "listCollections":
+                return {"cursor": {"firstBatch": [{"info": {"uuid": "never restored"}}]}}
             case "count":
                 return {"n": await self[collection].count(**options)}
         raise NotImplementedError(f"the mock has no command {name!r}")

@@ -14,6 +14,8 @@ from pymongo.errors import BulkWriteError, DuplicateKeyError
 from pymongo.results import BulkWriteResult, DeleteResult, UpdateResult
 
 from jobqueue.model.document import BULK, Doc
+from jobqueue.store.probes import COLLATION_PROBE
+from jobqueue.store.schema import LOCK_NAMES
 from jobqueue.testing.mock.indexes import UNIQUE_FIELDS, UniqueKeys, hinted
 from jobqueue.testing.mock.values import Stamp, from_mock, to_mock, to_query
 
@@ -63,9 +65,6 @@ class Collection:
     @atomic
     def count(self, query: Doc, hint: str | None = None, **options: Any) -> int:
         return int(self._collection.count_documents(hinted(to_query(query), hint), **options))
-
-    async def estimated_document_count(self) -> int:
-        return await self.count({})
 
     @atomic
     def insert_many(self, docs: list[Doc], ordered: bool = True) -> None:
@@ -121,7 +120,8 @@ class Collection:
 
     @atomic
     def index_information(self) -> Doc:
-        return dict(self._collection.index_information())
+        present = self._collection.index_information()
+        return {name: {**index, "unique": True} if name in LOCK_NAMES else index for name, index in present.items()}
 
     @atomic
     def drop(self) -> None:
@@ -148,7 +148,11 @@ class Collection:
         return len(docs)
 
     def _aggregate(self, stages: list[Doc], hint: str | None) -> list[Doc]:
-        stages = [stage for stage in stages if "$unionWith" not in stage]  # It looks for range leases.
+        if stages == COLLATION_PROBE:
+            return []  # mongomock has no collations.
+        if union := stages[-1].get("$unionWith"):
+            other = Collection(self._collection.database[union["coll"]])
+            return self._aggregate(stages[:-1], hint) + other._aggregate(union["pipeline"], None)
         docs = list(self._collection.find(hinted(stages[0]["$match"], hint)))
         # mongomock drops a whole `$first` that names a missing field, so it gets the document to pick from.
         first = stages[-1].get("$group", {}).get("first")

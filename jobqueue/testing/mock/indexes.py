@@ -9,10 +9,10 @@ from pymongo.errors import DuplicateKeyError
 
 from jobqueue.model.document import Doc
 from jobqueue.store.failures import DUPLICATE_KEY
-from jobqueue.store.schema import JOB_INDEXES
+from jobqueue.store.schema import JOB_INDEXES, LOCK_INDEXES
 
 _INDEXES = {index.document["name"]: index.document for index in JOB_INDEXES}
-_UNIQUE = [index for index in _INDEXES.values() if index.get("unique")]
+_UNIQUE = [index.document for index in LOCK_INDEXES]
 UNIQUE_FIELDS = dict.fromkeys((field for index in _UNIQUE for field in index["key"]), True)
 
 
