@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from jobqueue.model.document import ACTIVE, BULK, COMPLETED, FAILED, LEASED, VISIBLE, WAITING, Doc
 from jobqueue.runtime.tasks import together
 from jobqueue.store import snapshot
-from jobqueue.store.selection import SMALL, UNDER_LEASE, count_matching, index_for, own_spans, to_query
+from jobqueue.store.selection import SMALL, UNDER_LEASE, count_matching, own_spans, to_query
 from jobqueue.store.snapshot import View
 from jobqueue.store.store import Store
 
@@ -19,9 +19,7 @@ _RANGE_STATE = {"$cond": [{"$eq": ["$rev", BULK]}, BULK, {"$cond": [{"$in": ["$g
 async def count(store: Store, wanted: Doc, most: int | None = None) -> int:
     if not wanted and most is None:
         return (await summary(store)).total()
-    if "status" not in wanted:
-        return await count_matching(store, to_query(wanted), index_for(wanted), most)
-    statuses = list(dict.fromkeys(wanted["status"]))
+    statuses = list(dict.fromkeys(wanted.get("status", ())))
 
     async def work(view: View) -> int:
         if wanted.keys() == {"status"} and view.may_use_spans(statuses):
@@ -32,9 +30,7 @@ async def count(store: Store, wanted: Doc, most: int | None = None) -> int:
 
 
 async def count_by(store: Store, field: str, wanted: Doc) -> Counter[str | None]:
-    if "status" in wanted:
-        return await snapshot.read(store, lambda view: _count_by(view, field, wanted))
-    return await _count_by(await View.live(store), field, wanted)
+    return await snapshot.read(store, lambda view: _count_by(view, field, wanted))
 
 
 async def summary(store: Store) -> Counter[str | None]:

@@ -55,7 +55,7 @@ def chunks(docs: list[Doc]) -> Iterator[list[Doc]]:
         if is_full or (checking and doc["gate"] == LINE and doc["group"] in checking):
             yield docs[start:index]
             start, key_text, checking = index, 0, set()
-        if "key" in doc or "solo" in doc:
+        if is_keyed(doc):
             key_text += len(doc.get("key", "")) + len(doc.get("solo", ""))
         if "group" in doc and doc["gate"] == KEY:
             checking.add(doc["group"])

@@ -79,9 +79,9 @@ def own_spans(status: str) -> list[tuple[Doc, str]]:
 
 
 async def count_matching(
-    store: Store, query: Doc, index: str | None, most: int | None = None, source: AsyncCollection[Doc] | None = None
+    store: Store, query: Doc, index: str | None, most: int | None, source: AsyncCollection[Doc]
 ) -> int:
-    if source is not None and source is not store.jobs:  # Only an aggregation can read a snapshot.
+    if source is not store.jobs:  # Only an aggregation can read a snapshot.
         limit: list[Doc] = [{"$limit": most}] if most else []
         counted = await store.aggregate([{"$match": query}, *limit, {"$count": "n"}], source, hint=index)
         return sum(each["n"] for each in counted)

@@ -57,9 +57,10 @@ class Setup:
         if not self._is_recent():
             self._flight.start()
 
-    async def wait(self) -> None:
+    async def forget(self) -> None:
+        """Before a drop. A run that is under way would bring the collections back, so it ends first."""
         await self._flight.wait()
-        self._began = -math.inf
+        self._began, self._store.prepared = -math.inf, False
 
     async def replace(self, index: str) -> None:
         """Rebuild an index that a query could not use. Only a lock is waited for."""
@@ -79,9 +80,8 @@ class Setup:
         format_doc = {"$unionWith": {"coll": store.meta.name, "pipeline": [{"$match": {"_id": schema.FORMAT_ID}}]}}
 
         async def read(lock: str) -> list[Doc]:
-            hint = "_id_" if self._is_known_hidden(lock) else lock
-            nothing = {"$match": {"_id" if hint == "_id_" else lock: ""}}
-            return await (await store.jobs.aggregate([nothing, format_doc], hint=hint)).to_list()
+            field, hint = ("_id", "_id_") if self._is_known_hidden(lock) else (lock, lock)
+            return await (await store.jobs.aggregate([{"$match": {field: ""}}, format_doc], hint=hint)).to_list()
 
         for lock in locks:
             try:

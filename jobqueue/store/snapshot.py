@@ -68,7 +68,7 @@ async def _freeze(store: Store, frozen_above: int) -> View | None:
     if store.topology == "standalone":
         return None
     size = await store.call(lambda: store.database.command("count", store.jobs.name))
-    if size["n"] <= frozen_above:
+    if size["n"] <= frozen_above or "operationTime" not in size:
         return None
     instant = _At(size["operationTime"])
     try:

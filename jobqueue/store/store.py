@@ -185,8 +185,7 @@ class Store:
         return doc
 
     async def drop(self) -> None:
-        await self.setup.wait()  # It would bring the collections back.
-        self.prepared = False
+        await self.setup.forget()
         # The format document goes first and last, so that it never vouches for indexes that are gone.
         # Leases outlast their jobs, which would otherwise look free to claim.
         leases = schema.starting_with("range")["_id"]

@@ -2,13 +2,14 @@
 
 import asyncio
 import subprocess
+import threading
 from collections import Counter
 
 import pytest
 
 from tests.deployment.programs import install
 from tests.faults.helpers import Calls, add
-from tests.support.fail_points import fail_point
+from tests.support.proxy import Proxy
 from tests.support.waiting import until
 from tests.worker.helpers import nothing
 
@@ -97,14 +98,22 @@ async def test_a_queue_dumped_while_it_runs_mends_itself_and_drains(new_server, 
     jobs = await q.add_jobs(
         q.create_job(name="early" if n < 15 * groups else "late", group=f"g{n % groups}") for n in range(20 * groups)
     )
-    with fail_point(live, "waitAfterPinningCursorBeforeGetMoreBatch", nss=f"jobqueue.jobqueue.{q.name}.jobs") as point:
-        dumping = asyncio.create_task(asyncio.to_thread(run, "mongodump", live))
-        await until(point.hits, 30)
-        await q.cancel_job(jobs[: 15 * groups])
-    assert (await dumping).returncode == 0
+    held_up, moved_on = threading.Event(), threading.Event()
+
+    def hold_up(command):
+        if "getMore" in command and command["collection"].endswith(".jobs"):
+            held_up.set()
+            moved_on.wait(30)
+
+    with Proxy(live) as proxy:
+        proxy.drop_reply(hold_up)  # It matches nothing.
+        dumping = asyncio.create_task(asyncio.to_thread(run, "mongodump", proxy))
+        await until(held_up.is_set, 30)
+        await q.process(nothing, names=["early"], concurrency=groups, until_idle=True)
+        moved_on.set()
+        assert (await dumping).returncode == 0
     assert "E11000" in (await asyncio.to_thread(run, "mongorestore", empty)).stderr
 
     restored = connect(empty.url)
     assert await drain(restored) == []
-    assert await restored.count_jobs(name="late", status="completed") == 5 * groups
-    assert await restored.count_jobs() == len(jobs)
+    assert await restored.count_by("status") == {"completed": len(jobs)}
