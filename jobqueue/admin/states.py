@@ -6,11 +6,7 @@ from typing import Any, NamedTuple, Self
 from jobqueue import Job, Queue
 from jobqueue.model.document import Doc
 from jobqueue.model.filters import validate_filter
-from jobqueue.store.ranges.view import Leased
-from jobqueue.store.selection import index_for, to_query
-
-_PAGE = 10_000
-_FIELDS = dict.fromkeys(("status", "process_count", "seq", "rev"), True)
+from jobqueue.store import queries
 
 
 class Seen(NamedTuple):
@@ -31,16 +27,8 @@ async def read_states(
     """The jobs that pass a filter, oldest first and a page at a time. `ids` narrows it to at most a page."""
     wanted = validate_filter(filter) | ({} if ids is None else {"ids": ids})
     yield [_seen(doc) for doc in reversed(queue._backend.hub.memory.find(wanted))]
-    store = await queue._backend.store()
-    onward: Doc = {}
-    while True:
-        leased = await Leased.read(store)
-        query = to_query(wanted, leased) | onward
-        docs = await store.find(query, _FIELDS, sort=[("seq", 1)], limit=_PAGE, hint=index_for(wanted) or "seq")
-        yield [_seen(doc) for doc in leased.show(docs)]
-        if len(docs) < _PAGE or "seq" not in docs[-1]:
-            return
-        onward = {"seq": {"$gt": docs[-1]["seq"]}}
+    async for docs in queries.outlines(await queue._backend.store(), wanted):
+        yield [_seen(doc) for doc in docs]
 
 
 async def states_by_id(queue: Queue, filter: Mapping[str, Any], ids: list[str]) -> dict[str, Seen]:

@@ -71,7 +71,7 @@ async def _add_stored(
 ) -> dict[str, Doc]:
     connection = await backend.connect()
     store = connection.store
-    now = store.clock.now()
+    now = await store.time_of_write()
     by_id = {job._doc["_id"]: job for job in jobs}
     drafts = {key: draft(job, now, trace, by_id) for key, job in by_id.items() if job._options is not None}
     transaction = None if session is None else Transaction(store, session)
@@ -127,7 +127,7 @@ async def _check_parents(store: Store, drafts: dict[str, Doc], find: Finder, com
         known.update({doc["_id"]: doc for doc in found})
     # A parent whose key is taken is stood for by the key's holder.
     if keyed := [drafts[parent] for parent in named if parent in drafts and enqueue.is_keyed(drafts[parent])]:
-        rivals = Rivals(await find(rivals_query(keyed), SLIM))
+        rivals = Rivals([doc for chunk in enqueue.chunks(keyed) for doc in await find(rivals_query(chunk), SLIM)])
         known.update({doc["_id"]: rivals.of(doc) or doc for doc in keyed})
         if holders := [known[doc["_id"]]["_id"] for doc in keyed if known[doc["_id"]] is not doc]:
             await _hold_parents(store, holders, find, commits_later)

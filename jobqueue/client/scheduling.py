@@ -30,7 +30,7 @@ async def save(
         raise InvalidJob("persistent=False cannot be used on a schedule")
     fields = {"catch_up": _catch_up(catch_up, "catch_up"), "overlap": flag(overlap, "overlap"), "options": options}
     store = await backend.store()
-    first = ticks.after(round(store.clock.now(), 3))
+    first = ticks.after(round(await store.time_of_write(), 3))
     return describe(await schedules.save(store, schedule_id, asdict(ticks), first, fields))
 
 

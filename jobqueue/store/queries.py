@@ -17,6 +17,8 @@ from jobqueue.store.selection import SMALL, UNDER_LEASE, count_matching, index_f
 from jobqueue.store.snapshot import View
 from jobqueue.store.store import BATCH, Store
 
+_OUTLINES = 10_000
+
 
 async def _narrow_spans(view: View, wanted: Doc) -> list[tuple[Doc, str]] | None:
     """The spans of the wanted statuses, if they hold few jobs: reading those beats a scan of all."""
@@ -75,6 +77,20 @@ async def batches(store: Store, wanted: Doc) -> AsyncIterator[list[Doc]]:
         if last is None:
             return
         query["seq"] = {"$gt": last}
+
+
+async def outlines(store: Store, wanted: Doc) -> AsyncIterator[list[Doc]]:
+    """The status and the starts of every matching job, oldest first. Unlike `batches`, this writes nothing."""
+    fields = dict.fromkeys(("status", "process_count", "seq", "rev"), True)
+    onward: Doc = {}
+    while True:
+        leased = (await View.live(store)).leased
+        query = to_query(wanted, leased) | onward
+        docs = await store.find(query, fields, sort=[("seq", 1)], limit=_OUTLINES, hint=index_for(wanted) or "seq")
+        yield leased.show(docs)
+        if len(docs) < _OUTLINES or "seq" not in docs[-1]:
+            return
+        onward = {"seq": {"$gt": docs[-1]["seq"]}}
 
 
 async def dependants(store: Store, job_id: str, limit: int) -> list[Doc]:

@@ -12,7 +12,6 @@ from jobqueue.model.hooks import KEPT_PAST_RETENTION, is_owed
 from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.tasks import together
 from jobqueue.store import hooks
-from jobqueue.store.clock import DEADLINE_HAS_PASSED
 from jobqueue.store.promote import overdue
 from jobqueue.store.settle import settle
 from jobqueue.store.store import Store
@@ -68,7 +67,7 @@ async def _expire(store: Store, docs: list[Doc], now: float) -> int:
             return Change({**change.set, "gate": ENDED, "at": until}) if until > now else change
         return change
 
-    written = await write(store, plan(store, docs, rule), guard=DEADLINE_HAS_PASSED)
+    written = await write(store, plan(store, docs, rule), guard=store.clock.deadline_has_passed)
     return sum(doc["_id"] in visible for doc in written.done)
 
 
@@ -91,7 +90,7 @@ async def _purge(store: Store, docs: list[Doc], now: float) -> int:
         return Change({"at": until}, (*PRIVATE, "result", "error")) if until > now else None
 
     await apply(store, docs, keep)
-    due = {"at": {"$lte": now}, "needed_until": {"$not": {"$gt": now}}, **DEADLINE_HAS_PASSED}
+    due = {"at": {"$lte": now}, "needed_until": {"$not": {"$gt": now}}, **store.clock.deadline_has_passed}
     unneeded = DeleteMany({"_id": {"$in": ids}, "gate": GONE, "todo": None, **due}, hint="_id_")
     result = await store.call(lambda: store.jobs.bulk_write([unneeded]))
     return result.deleted_count

@@ -7,7 +7,6 @@ from pymongo import UpdateMany
 
 from jobqueue.model import attempts, deaths
 from jobqueue.model.document import LEASED, Doc
-from jobqueue.store.clock import DEADLINE_HAS_PASSED
 from jobqueue.store.settle import settle
 from jobqueue.store.store import Store
 from jobqueue.store.writes import plan, write
@@ -42,7 +41,7 @@ async def note_company(store: Store, stalled: list[Doc]) -> None:
 async def reset(store: Store, docs: list[Doc], ended_by: float) -> list[Doc]:
     """The guard lets a renewal or this write win, never both."""
     now = store.clock.now()
-    guard = {"at": {"$lte": ended_by}, **DEADLINE_HAS_PASSED}
+    guard = {"at": {"$lte": ended_by}, **store.clock.deadline_has_passed}
     written = await write(store, plan(store, docs, lambda doc: deaths.stall(doc, now)), guard=guard)
     moves = [(doc, attempts.supersede(doc, deaths.STALLED, now)) for doc in written.collided]
     changed = written.done + (await write(store, moves, guard=guard)).done

@@ -140,7 +140,7 @@ async def clear_todo(store: Store, docs: list[Doc]) -> list[Doc]:
 async def mark_todo(store: Store, query: Doc, index: str) -> bool:
     """Have the matching jobs settled again. Returns whether there are any."""
     update = {"$set": {"todo": True, "rev": _rev(Change({}), store.hub.stamp())}}
-    return bool((await store.call(lambda: store.jobs.update_many(query, update, hint=index))).matched_count)
+    return bool((await store.hinted(index, lambda hint: store.jobs.update_many(query, update, **hint))).matched_count)
 
 
 def _rev(change: Change, stamp: str) -> str:

@@ -190,7 +190,7 @@ class Attempt(Link, Owner):
             return await self._run_elsewhere([])
         async with contextlib.AsyncExitStack() as stack:
             if shop.traced:
-                stack.enter_context(tracing.attempt_span(shop.store.name, self.doc))
+                stack.enter_context(tracing.attempt_span(shop.store.name, self.doc, shop.store.hosts))
             plain = []
             for around in () if self.is_hook else shop.arounds:
                 if not on_loop and not around.known_async:

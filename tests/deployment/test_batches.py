@@ -1,4 +1,4 @@
-"""Adds that share a write."""
+"""Adds and outcomes that share a write."""
 
 import asyncio
 
@@ -8,6 +8,7 @@ from pymongo import AsyncMongoClient
 from jobqueue import DatabaseRefused, Job
 from tests.faults.helpers import Calls, assert_ran_once
 from tests.support.servers import SingleNode
+from tests.worker.helpers import add_many, counts
 
 
 @pytest.fixture(scope="module")
@@ -47,3 +48,20 @@ async def test_thousands_of_long_keys_added_again_give_their_holders(q, url, top
             again = await session.with_transaction(lambda _: q.add_jobs(with_long_keys(q, 12_000), session=session))
         assert [job.id for job in again] == holders
     assert await q.count_jobs() == len(holders)
+
+
+@pytest.mark.parametrize("depth", [40, 60], ids=["too deep to store", "too deep to read"])
+async def test_an_outcome_that_the_server_refuses_fails_only_its_job(shallow, connect, depth):
+    async def handler(job):
+        result = job.data
+        for _ in range(depth if job.data == 7 else 0):
+            result = [result]
+        return result
+
+    q = connect(shallow.url)
+    jobs = await add_many(q, 50)
+    async with q.worker(handler, concurrency=50):
+        await counts(q, 49, status="completed")
+        refused = await q.wait_job(jobs[7], 20)
+    assert (refused.status, refused.error.type, refused.process_count) == ("terminated", "InvalidJob", 1)
+    assert "cannot be stored" in refused.error.message

@@ -53,7 +53,7 @@ async def test_an_index_that_only_has_a_locks_name_is_refused(q, documents):
 
 async def test_the_queue_works_with_hidden_indexes_and_doctor_names_them(q, documents, connect, url, spawn):
     await add(q, delay="1d")
-    hidden = [name for name in documents.index_information() if name not in ("_id_", "parents", "solo")]
+    hidden = [name for name in documents.index_information() if name != "_id_"]
     for name in hidden:
         documents.database.command("collMod", documents.name, index={"name": name, "hidden": True})
     q, calls = connect(url), Calls()

@@ -44,6 +44,12 @@ async def test_readers_and_producers_have_the_shards_time(routers, connect, rout
     assert abs(job.date_enable - datetime.now(UTC) - timedelta(minutes=1)) < timedelta(seconds=5)
 
 
+@pytest.mark.parametrize("router", SKEWS)
+async def test_a_new_queues_first_job_has_the_shards_time(routers, connect, router):
+    [job] = await add(connect(routers[router]))
+    assert abs(job.date_created - datetime.now(UTC)) < timedelta(seconds=5)
+
+
 async def test_a_worker_behind_a_fast_router_starts_nothing_early_and_stalls_nothing(routers, connect):
     q, calls = connect(routers["right"]), Calls()
     async with connect(routers["ahead"]).worker(calls.handler, names=["other"], master_interval=0.1, lease=1):

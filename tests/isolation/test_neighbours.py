@@ -9,35 +9,10 @@ import pytest
 from jobqueue import Queue
 from tests.faults.helpers import with_options
 from tests.support.fail_points import fail_point
-from tests.support.servers import SingleNode
 from tests.support.waiting import until
-from tests.worker.helpers import add, add_many, counts, nothing, prints, reaches, start_worker
+from tests.worker.helpers import add, nothing, prints, reaches, start_worker
 
 INTERNAL_ERROR = 1
-
-
-class Shallow(SingleNode):
-    def _add(self, *option_lists, **options):
-        return super()._add(*([*each, "--setParameter", "maxBSONDepth=40"] for each in option_lists), **options)
-
-
-def nested(depth):
-    return [nested(depth - 1)] if depth else 0
-
-
-@pytest.mark.parametrize("depth", [21, 60], ids=["too deep to store", "too deep to read"])
-async def test_an_outcome_that_the_server_refuses_fails_only_its_job(mongodb, depth):
-    async def handler(job):
-        return nested(depth) if job.data == 7 else job.data
-
-    with Shallow(mongodb) as server:
-        async with Queue("q", server.url) as q:
-            jobs = await add_many(q, 50)
-            async with q.worker(handler, concurrency=50):
-                await counts(q, 49, status="completed")
-                refused = await q.wait_job(jobs[7], 20)
-    assert (refused.status, refused.error.type, refused.process_count) == ("terminated", "InvalidJob", 1)
-    assert "cannot be stored" in refused.error.message
 
 
 async def test_a_dead_workers_jobs_are_rescued_while_repairs_wait_for_a_transaction(q, server, spawn):

@@ -62,6 +62,7 @@ async def test_a_span_has_the_attributes_that_the_messaging_conventions_require(
         messaging.MESSAGING_OPERATION_TYPE: messaging.MessagingOperationTypeValues.PROCESS.value,
         messaging.MESSAGING_DESTINATION_NAME: q.name,
         messaging.MESSAGING_MESSAGE_ID: job.id,
+        "server.address": "127.0.0.1",
     }
     assert expected.items() <= attempts(exporter)[job.id].attributes.items()
 
