@@ -4,8 +4,8 @@ import logging
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager, nullcontext
+from collections.abc import Coroutine, Iterator
+from contextlib import AsyncExitStack, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote, urlsplit
@@ -64,7 +64,7 @@ def worker(
     health: Health,
     target: Annotated[str | None, Argument(metavar="MODULE:QUEUE", help="A Queue or SyncQueue.")] = None,
     provide: Annotated[list[str] | None, _option("A condition that this worker has.", metavar="CONDITION")] = None,
-    log_level: logs.LogLevel = "info",
+    log_level: logs.LogLevel = None,
 ) -> None:
     """Run jobs until SIGTERM or Ctrl-C. A second signal skips the grace.
 
@@ -75,31 +75,34 @@ def worker(
       jobqueue worker app:queue --executor process --health-port 8080
       jobqueue worker -q emails --handler app:send --until-idle
     """
-    import asyncio
+    from jobqueue.runtime.exiting import prompt_exit
 
     if target is None and settings.handler is None:
         raise Usage("name the queue as module:queue, or give --handler")
-    logs.configure(log_level)
     if common.url is not None:
         jobqueue.Queue(url=common.url)  # Refuses a bad one under its own name.
         os.environ["JOBQUEUE_URL"] = common.url  # For a queue that names none, here and in child processes.
-    with _stdout_to_stderr() if common.json else nullcontext():
-        queue = jobqueue.Queue(common.queue_name) if target is None else load_queue(target)
-        if common.queue not in (None, queue.name):
-            raise Usage(f"{target} is the queue {queue.name!r}, not {common.queue!r}")
-        for condition in provide or ():
-            queue.provide(condition)
-        arguments = {name: load(value) if name in _FUNCTIONS else value for name, value in given(settings).items()}
-        runner = queue.worker(**arguments)
-        outcomes: Counter[str] = Counter()
+    with ExitStack() as ending:
+        with _stdout_to_stderr() if common.json else nullcontext():
+            with logs.left_to_application(log_level):
+                queue = jobqueue.Queue(common.queue_name) if target is None else load_queue(target)
+                arguments = {
+                    name: load(value) if name in _FUNCTIONS else value for name, value in given(settings).items()
+                }
+            if common.queue not in (None, queue.name):
+                raise Usage(f"{target} is the queue {queue.name!r}, not {common.queue!r}")
+            for condition in provide or ():
+                queue.provide(condition)
+            runner = queue.worker(**arguments)
+            outcomes: Counter[str] = Counter()
+            if common.json:
+                runner.observe(lambda attempt: outcomes.update([attempt.outcome]))
+            if log.isEnabledFor(logging.DEBUG):
+                runner.observe(_log_attempt)
+            ending.enter_context(prompt_exit())
+            _run_loop(_run(queue, runner, health, common.url))
         if common.json:
-            runner.observe(lambda attempt: outcomes.update([attempt.outcome]))
-        if log_level == "debug":
-            runner.observe(_log_attempt)
-        with asyncio.Runner(loop_factory=_loop_factory()) as loop:
-            loop.run(_run(queue, runner, health, common.url))
-    if common.json:
-        print_json({"id": runner.id, "outcomes": outcomes})
+            print_json({"id": runner.id, "outcomes": outcomes})
 
 
 def review(
@@ -107,7 +110,7 @@ def review(
     once: Annotated[bool, Option("--once", help="Make one pass and print its counts.")] = False,
     interval: Annotated[str, Option(metavar="TIME", help="Between passes.")] = "5s",
     lease: Annotated[str, Option(metavar="TIME", help="The workers' lease, waited out after an outage.")] = "15s",
-    log_level: logs.LogLevel = "info",
+    log_level: logs.LogLevel = None,
 ) -> None:
     """Run the reviewer alone: rescue stalled jobs and remove expired ones.
 
@@ -153,12 +156,23 @@ async def _check_url_applies(queue: "jobqueue.Queue", url: str) -> None:
         raise Failure(f"the queue names its own MongoDB, at {own.hosts}/{own.database}, so --url cannot apply to it")
 
 
-def _loop_factory() -> Any:
-    try:
+def _run_loop(work: Coroutine[Any, Any, None]) -> None:
+    import asyncio
+
+    from jobqueue.runtime import event_loops, greenlets
+
+    if sys.platform == "win32" or greenlets.is_patched():  # uvloop would never let another greenlet run.
+        loop = event_loops.new_event_loop()
+    else:
         import uvloop
-    except ImportError:  # There is none for Windows.
-        return None
-    return uvloop.new_event_loop
+
+        loop = uvloop.new_event_loop()
+    try:
+        loop.run_until_complete(work)
+    finally:
+        event_loops.cancel_tasks(loop)
+        loop.run_until_complete(asyncio.wait([loop.create_task(loop.shutdown_asyncgens())], timeout=1))
+        loop.close()  # `asyncio.run` would wait for the threads of its executor.
 
 
 def _log_attempt(attempt: "jobqueue.AttemptRecord") -> None:

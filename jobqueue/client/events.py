@@ -14,7 +14,7 @@ from jobqueue.model.errors import InvalidConfig
 from jobqueue.model.options import suggest
 from jobqueue.model.quoting import quote
 from jobqueue.model.records import EVENTS, SHARED_EVENTS, Event
-from jobqueue.runtime.fork import reset_after_fork
+from jobqueue.runtime.fork import notice_fork, reset_after_fork
 from jobqueue.runtime.loop import Loop
 from jobqueue.runtime.tasks import call_in, spawn
 from jobqueue.store.backend import Backend
@@ -56,7 +56,10 @@ class Listeners:
 
     def attach(self) -> None:
         """Listen on the running loop, unless another loop already does."""
-        if self.callbacks and (self._home is None or self._home.is_closed()):
+        if not self.callbacks:
+            return
+        notice_fork()
+        if self._home is None or self._home.is_closed():
             self._home, self._feed, self._listening = asyncio.get_running_loop(), None, asyncio.Event()
             self._unsubscribe = self._backend().hub.subscribe("events", self._deliver)
             self._loop = Loop("listening for events", self._step)

@@ -52,17 +52,17 @@ class Bar(InstallerReporter):
         self._progress.update(self._task, completed=sum(self._done.values()))
 
 
-async def install(series: str, prefix: Path) -> str:
+async def install(package: str, series: str, prefix: Path) -> str:
     """Install into `prefix`, and return the exact version."""
     with Progress(console=Console(stderr=True)) as progress:
         # Mypy takes the reporter's do-nothing defaults for abstract methods.
-        bar = Bar(progress, f"Installing MongoDB {series} from conda-forge")  # type: ignore[abstract]
+        bar = Bar(progress, f"Installing {package} {series} from conda-forge")  # type: ignore[abstract]
         records = await rattler.solve(
-            ["conda-forge"], [f"mongodb {series}.*"], virtual_packages=rattler.VirtualPackage.detect()
+            ["conda-forge"], [f"{package.lower()} {series}.*"], virtual_packages=rattler.VirtualPackage.detect()
         )
         bar.expect(records)
         await rattler.install(records, prefix, show_progress=False, reporter=bar)
-    return next(str(record.version) for record in records if record.name.normalized == "mongodb")
+    return next(str(record.version) for record in records if record.name.normalized == package.lower())
 
 
 def main(series: str, receipt: Path) -> None:
@@ -73,7 +73,7 @@ def main(series: str, receipt: Path) -> None:
             return  # Another process installed it while this one waited.
         shutil.rmtree(prefix, ignore_errors=True)
         draft = receipt.with_suffix(".new")
-        draft.write_text(asyncio.run(install(series, prefix)))
+        draft.write_text(asyncio.run(install("MongoDB", series, prefix)))
         draft.replace(receipt)
 
 

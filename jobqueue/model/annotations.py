@@ -8,6 +8,15 @@ from types import FrameType, SimpleNamespace
 from typing import Any, get_type_hints
 
 
+def read_signature(function: Callable[..., object], *, follow_wrapped: bool = True) -> inspect.Signature:
+    """From Python 3.14, reading a signature evaluates its annotations. Undefined names are left for `Scope`."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, follow_wrapped=follow_wrapped, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function, follow_wrapped=follow_wrapped)
+
+
 class Scope:
     """The names that a function's annotations can see. Create it while the function is being registered."""
 
@@ -28,6 +37,7 @@ class Scope:
                 self._coming.update(frame.f_code.co_names)
             elif frame.f_code.co_qualname == outer and not self._locals:
                 self._locals = dict(frame.f_locals)
+                self._coming.update(frame.f_code.co_cellvars)
         self._locals |= {item.__name__: item for item in getattr(target, "__type_params__", ())}
 
     def resolve(self, annotation: object) -> Any:
@@ -36,7 +46,7 @@ class Scope:
         return get_type_hints(holder, self._globals, self._locals, include_extras=True)["it"]
 
     def may_define(self, name: str | None) -> bool:
-        """Whether the module was still being imported at registration, and mentions this name."""
+        """Whether the module, or the function around this one, was still running at registration and has this name."""
         return name in self._coming
 
 

@@ -4,23 +4,18 @@ from collections import deque
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from enum import Enum
 from typing import Any
-from uuid import UUID
 
-from bson import ObjectId
 from pydantic import ConfigDict, TypeAdapter, ValidationError
-from pydantic_core import to_jsonable_python
 
 from jobqueue.model.calendar import EPOCH
 from jobqueue.model.errors import InvalidJob
 from jobqueue.model.quoting import clip
 from jobqueue.model.structures import expands_past, fields_of, is_model
-from jobqueue.model.values import DATA_LIMIT, decode, encode
+from jobqueue.model.values import DATA_LIMIT, UnknownType, decode, encode
 
 _CONFIG = ConfigDict(arbitrary_types_allowed=True)  # for ObjectId
 _SCALARS: frozenset[type] = frozenset({str, int, float, bool, bytes, type(None)})
-_NATIVE: tuple[type, ...] = (*_SCALARS, UUID, Decimal, ObjectId)
 _MILLISECOND = timedelta(milliseconds=1)
 
 
@@ -66,18 +61,18 @@ class Argument:
                 (dumped,) = adapter.serializer.to_python(
                     (checked,), mode=mode, by_alias=False, round_trip=True, warnings=False
                 )
-                plain = _plain(dumped)
-                stored = encode(plain, f"data.{self._name}", DATA_LIMIT)
-            except InvalidJob:
-                raise
             except Exception:  # a user's serializer may raise anything
+                continue
+            try:
+                stored = encode(dumped, f"data.{self._name}", DATA_LIMIT, typed=True)
+            except UnknownType:
                 continue
             try:
                 back = self.unpack(decode(stored))
             except InvalidJob:
                 continue
             if _same(checked, back) and (given is checked or _same(given, back)):
-                return plain
+                return decode(stored)  # afresh, as a validator may have changed the other copy
         raise self._unequal(given, "pass exactly the annotated type, without secret or excluded fields")
 
     def _unequal(self, given: object, advice: str) -> InvalidJob:
@@ -103,27 +98,6 @@ def _why(error: Exception) -> str:
     cause = first["type"].replace("_", " ") if quotes else first["msg"]
     place = ".".join(str(step)[:40] for step in first["loc"][1:])
     return (f" at {clip(place, 60)}" if place else "") + f" ({clip(cause, 100)})"
-
-
-def _plain(value: Any) -> Any:
-    """What pydantic dumped, in the types that `encode` takes."""
-    if type(value) in _SCALARS:
-        return value
-    if isinstance(value, dict):
-        return {_text(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple, set, frozenset, deque)):
-        return [_plain(item) for item in value]
-    if isinstance(value, Enum):
-        return _plain(value.value)
-    if isinstance(value, _NATIVE) or (isinstance(value, datetime) and value.utcoffset() is not None):
-        return value
-    if isinstance(value, Iterator):
-        raise TypeError("An iterator cannot be stored.")
-    return to_jsonable_python(value)
-
-
-def _text(key: object) -> object:
-    return key if type(key) is str else next(iter(to_jsonable_python({key: None})))
 
 
 def _same(given: Any, back: Any) -> bool:

@@ -19,6 +19,7 @@ _ESCAPES |= {code: f"%{code:04X}" for code in range(0xD800, 0xE000)}
 _UNSAFE = re.compile("[%.\0\ud800-\udfff]")
 _ESCAPED = re.compile("%(00|2[45E]|D[89A-F][0-9A-F]{2})")
 _MILLISECOND = timedelta(milliseconds=1)
+_DECIMAL128_DIGITS, _DECIMAL128_BIAS = 34, 6176
 
 
 def encode_key(key: str) -> str:
@@ -54,12 +55,23 @@ def encode_leaf(value: object) -> tuple[object, int]:
     if isinstance(value, UUID):
         return _binary(value.bytes, UUID_SUBTYPE)
     if isinstance(value, Decimal):
-        text = Decimal.__str__(value)
-        native = _decimal128(text) if len(text) < 64 else None
-        return _binary(text.encode(), _DECIMAL) if native is None else (native, 16)
+        return encode_decimal(value)
     if isinstance(value, bytes) and not isinstance(value, Binary):
         return bytes(value), len(value) + 5
     raise ValueError(f"is of type {type(value).__name__[:60]}, which cannot be stored")
+
+
+def encode_decimal(value: Decimal) -> tuple[object, int]:
+    text = Decimal.__str__(value)
+    digits, _, exponent = text.lstrip("-").partition("E")
+    whole, _, fraction = digits.partition(".")
+    if len(digits) <= _DECIMAL128_DIGITS and len(exponent) <= 4 and whole.isdigit():
+        # It surely fits, and bson's own conversion would go bit by bit, in Python.
+        power = (int(exponent) if exponent else 0) - len(fraction) + _DECIMAL128_BIAS
+        bits = (text[0] == "-") << 127 | power << 113 | int(whole + fraction)
+        return Decimal128.from_bid(bits.to_bytes(16, "little")), 16
+    native = _decimal128(text) if len(text) < 64 else None
+    return _binary(text.encode(), _DECIMAL) if native is None else (native, 16)
 
 
 def _binary(payload: bytes, subtype: int) -> tuple[Binary, int]:
@@ -75,7 +87,7 @@ def _instant(value: datetime) -> datetime:
         raise ValueError("is a datetime outside the years 1 to 9999 in UTC") from None
 
 
-@lru_cache(maxsize=1024)  # bson converts bit by bit, in Python
+@lru_cache(maxsize=1024)
 def _decimal128(text: str) -> Decimal128 | None:
     try:
         native = Decimal128(text)

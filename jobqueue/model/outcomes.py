@@ -1,27 +1,22 @@
 """How an attempt can end: the exceptions that handlers raise, and the value that every ending becomes."""
 
-import contextlib
 import time
-import traceback
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import lru_cache
-from types import CodeType
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from jobqueue.model.calendar import to_instant
 from jobqueue.model.document import Doc
 from jobqueue.model.durations import to_seconds
 from jobqueue.model.errors import InvalidJob, JobQueueError
+from jobqueue.model.tracebacks import ERROR_LIMIT, message_of, shorten, traceback_of
 from jobqueue.model.values import RESULT_LIMIT, clip, encode
 
 if TYPE_CHECKING:
     from jobqueue.model.signature import Signature
 
 Duration: TypeAlias = float | timedelta | str
-
-ERROR_LIMIT = 4000
-TRACEBACK_LIMIT = 16_000
 
 
 class Fail(JobQueueError):
@@ -83,29 +78,49 @@ def of_return(value: Any, signature: "Signature | None" = None) -> Outcome:
     if value is None:
         return NO_RESULT
     try:
-        return Outcome("completed", encode(value, "result", RESULT_LIMIT))
+        stored = encode(value, "result", RESULT_LIMIT) if signature is None else signature.encode_result(value)
     except Exception as error:
         return unstorable(error)
+    return Outcome("completed", stored)
 
 
-def of_exception(error: BaseException) -> Outcome:
+def of_exception(error: BaseException, signature: "Signature | None" = None) -> Outcome:
     """Never raises, whatever the exception's class does."""
     try:
-        return _of_exception(error)
+        return _of_exception(_decisive(error), error, signature)
     except BaseException:
         return Outcome("failed", error=describe(error))
 
 
-def _of_exception(error: BaseException) -> Outcome:
+def _of_exception(error: BaseException, raised: BaseException, signature: "Signature | None") -> Outcome:
     if isinstance(error, Reschedule):
         return Outcome("rescheduled", delay=to_seconds(error.delay, "delay"), run_at=error.run_at)
+    described = describe(error, raised)
     if isinstance(error, _Ending):
-        return Outcome("cancelled" if isinstance(error, Cancel) else "terminated", error=describe(error))
+        return Outcome("cancelled" if isinstance(error, Cancel) else "terminated", error=described)
     if isinstance(error, Fail):
-        returned = of_return(error.result)
+        returned = of_return(error.result, signature)
         delay = None if error.delay is None else to_seconds(error.delay, "delay")
-        return returned if returned.error else Outcome("failed", returned.result, describe(error), delay)
-    return Outcome("failed", error=describe(error))
+        return returned if returned.error else Outcome("failed", returned.result, described, delay)
+    return Outcome("failed", error=described)
+
+
+def _decisive(error: BaseException) -> BaseException:
+    """The exception in a group, as a `TaskGroup` raises, that sets the outcome. It may be the group itself."""
+    leaves = list(_leaves(error))
+    if len(leaves) == 1 and not isinstance(leaves[0], Exception):
+        return leaves[0]
+    failed = not all(isinstance(leaf, Cancel | Reschedule) for leaf in leaves)
+    kinds = (Terminate, Fail) if failed else (Cancel, Reschedule)
+    return next((leaf for kind in kinds for leaf in leaves if isinstance(leaf, kind)), error)
+
+
+def _leaves(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for each in error.exceptions:
+            yield from _leaves(each)
+    else:
+        yield error
 
 
 def timed(outcome: Outcome, now: float) -> Outcome:
@@ -123,27 +138,10 @@ def unstorable(error: Exception) -> Outcome:
 
 
 def error_doc(kind: str, message: str, trace: str = "") -> Doc:
-    if len(trace) > TRACEBACK_LIMIT:
-        trace = "…" + trace[1 - TRACEBACK_LIMIT :]  # The end names the line at fault.
-    return {"type": clip(kind, 512), "message": clip(message, ERROR_LIMIT), "traceback": clip(trace, TRACEBACK_LIMIT)}
+    return {"type": clip(kind, 512), "message": clip(message, ERROR_LIMIT), "traceback": shorten(trace)}
 
 
-def describe(error: BaseException) -> Doc:
-    kind = type(error).__name__
-    try:
-        message = clip(str(error), ERROR_LIMIT)
-    except BaseException:
-        message = "(its text could not be read)"
-    with contextlib.suppress(BaseException):  # Formatting reads attributes, which a class can make raise.
-        chained = error.__cause__ is not None or error.__context__ is not None
-        if chained or isinstance(error, BaseExceptionGroup) or "__notes__" in vars(error):
-            return error_doc(kind, message, "".join(traceback.format_exception(error)))
-    frames = tuple((frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__))
-    return error_doc(kind, message, f"{_format_stack(frames)}{kind}: {message}\n")
-
-
-@lru_cache(maxsize=256)
-def _format_stack(frames: tuple[tuple[CodeType, int], ...]) -> str:
-    # Formatting costs several times a whole no-op job, and failures come in runs from one line.
-    stack = [traceback.FrameSummary(code.co_filename, line, code.co_name) for code, line in frames]
-    return "Traceback (most recent call last):\n" + "".join(traceback.format_list(stack))
+def describe(error: BaseException, raised: BaseException | None = None) -> Doc:
+    """`raised` is the group that holds the error, whose traceback shows the others too."""
+    message = message_of(error)
+    return error_doc(type(error).__name__, message, traceback_of(error if raised is None else raised, message))

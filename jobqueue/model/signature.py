@@ -1,14 +1,16 @@
 """A typed task's parameters: a call becomes `data` by parameter name, and `data` becomes a call."""
 
-import inspect
+import contextlib
 from collections.abc import Callable
+from functools import cached_property
 from inspect import Parameter
 from typing import Any, Unpack, get_args, get_origin
 
-from jobqueue.model.annotations import Scope
+from jobqueue.model.annotations import Scope, read_signature
 from jobqueue.model.arguments import Argument
 from jobqueue.model.errors import InvalidJob
 from jobqueue.model.quoting import clip, quote
+from jobqueue.model.values import RESULT_LIMIT, UnknownType, encode
 
 
 class Signature:
@@ -17,7 +19,7 @@ class Signature:
     def __init__(self, function: Callable[..., object]) -> None:
         self._task = clip(getattr(function, "__name__", type(function).__name__), 60)
         try:
-            self._signature = inspect.signature(function)
+            self._signature = read_signature(function)
         except (NameError, TypeError, ValueError) as error:
             raise InvalidJob(f"The parameters of {self._task} cannot be read: {error}.") from None
         self._positional_only = self._names(Parameter.POSITIONAL_ONLY)
@@ -30,13 +32,14 @@ class Signature:
             for name, parameter in self._signature.parameters.items()
             if parameter.default is Parameter.empty and name not in (self._star, self._stars)
         )
-        self._scope: Scope | None = Scope(function)
+        self._scope = Scope(function)
+        self._resolved = False
         self._arguments: dict[str, Argument] = {}
         self._resolve(patient=True)
 
     def pack(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """Checks a call and returns its `data`. Defaults are left to the code that will run."""
-        if self._scope:
+        if not self._resolved:
             self._resolve(patient=False)
         data = dict(zip(self._positional, args, strict=False))
         data.update(kwargs)
@@ -54,7 +57,7 @@ class Signature:
 
     def unpack(self, data: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The args and kwargs for decoded `data`, as the annotated types."""
-        if self._scope:
+        if not self._resolved:
             self._resolve(patient=False)
         if data is None:
             data = {}
@@ -77,6 +80,23 @@ class Signature:
             return self._spread(values, strays)
         return (), values
 
+    def encode_result(self, value: object) -> Any:
+        """The stored form of what the task returned, which may be anything that it could have been given."""
+        try:
+            return encode(value, "result", RESULT_LIMIT, typed=True)
+        except UnknownType:
+            for argument in (*self._returned, *self._arguments.values()):
+                with contextlib.suppress(InvalidJob):
+                    return encode(argument.pack(value), "result", RESULT_LIMIT)
+            raise
+
+    @cached_property
+    def _returned(self) -> tuple[Argument, ...]:
+        try:
+            return (Argument("result", self._scope.resolve(self._signature.return_annotation)),)
+        except Exception:  # A return annotation need only serve type checkers.
+            return ()
+
     def _spread(self, values: dict[str, Any], strays: object) -> tuple[tuple[Any, ...], dict[str, Any]]:
         more = values.pop(self._star, []) if self._star else []
         leading = self._positional if more else self._positional_only
@@ -92,8 +112,7 @@ class Signature:
 
     def _resolve(self, *, patient: bool) -> None:
         """With `patient`, a name that the module may yet define is left for the first use."""
-        if (scope := self._scope) is None:  # another thread was quicker
-            return
+        scope = self._scope
         for name, parameter in self._signature.parameters.items():
             if name in self._arguments:
                 continue
@@ -109,8 +128,7 @@ class Signature:
             except Exception as error:  # an annotation is arbitrary code
                 cause = clip(str(error).partition("\n")[0], 100).rstrip(".")
                 raise InvalidJob(f"{subject} cannot be used: {cause}.") from error
-        if len(self._arguments) == len(self._signature.parameters):
-            self._scope = None
+        self._resolved = len(self._arguments) == len(self._signature.parameters)
 
 
 def _annotation(parameter: Parameter, scope: Scope) -> Any:

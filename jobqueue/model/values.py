@@ -4,14 +4,15 @@ import base64
 import math
 from collections.abc import Mapping
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from bson import DBRef
 
 from jobqueue.model.errors import InvalidJob
-from jobqueue.model.leaves import decode_key, decode_leaf, encode_key, encode_leaf
+from jobqueue.model.leaves import decode_key, decode_leaf, encode_decimal, encode_key, encode_leaf
 from jobqueue.model.quoting import clip, quote
-from jobqueue.model.structures import expands_past, fields_of, is_model
+from jobqueue.model.structures import expands_past, fields_of, is_flat, is_model_type, json_form, json_key
 
 __all__ = ["DATA_LIMIT", "RESULT_LIMIT", "STATE_LIMIT", "clip", "decode", "encode", "encode_key", "to_json"]
 
@@ -27,6 +28,10 @@ _WORTH_REMEMBERING = 256  # bytes
 _Seen = dict[int, tuple[object, object, int, int]]
 
 
+class UnknownType(InvalidJob):
+    """A typed value holds something that only its annotation may know how to store."""
+
+
 class _TooLarge(Exception):
     pass
 
@@ -34,8 +39,9 @@ class _TooLarge(Exception):
 class _Refused(Exception):
     """Collects its path on the way out, so that the walk pays nothing for it."""
 
-    def __init__(self, cause: str) -> None:
+    def __init__(self, cause: str, *, for_type: bool = False) -> None:
         self.cause = cause
+        self.for_type = for_type
         self.steps: list[tuple[object, str | int]] = []
 
     def explain(self, field: str) -> str:
@@ -49,25 +55,28 @@ class _Refused(Exception):
         return f"{clip(path, 100)} {cause}."
 
 
-def encode(value: object, field: str, limit: int) -> Any:
-    """A BSON-safe copy of at most `limit` bytes. `field` names the value in an error."""
+def encode(value: object, field: str, limit: int, *, typed: bool = False) -> Any:
+    """A BSON-safe copy of at most `limit` bytes. `field` names the value in an error.
+
+    With `typed`, and within a model, what has no native form is stored as pydantic writes it in JSON.
+    """
     if value is None or value is True or value is False:
         return value
     try:
-        stored, room = _walk(value, limit, 0, {})
+        stored, room = _walk(value, limit, 0, {}, typed)
         if room >= 0:
             return stored
     except _Refused as refusal:
-        raise InvalidJob(refusal.explain(field)) from None
+        raise (UnknownType if typed and refusal.for_type else InvalidJob)(refusal.explain(field)) from None
     except _TooLarge:
         pass
     size = f"{limit // 2**20} MiB" if limit % 2**20 == 0 else f"{limit:,} bytes"
     raise InvalidJob(f"{clip(field, 100)} is larger than the limit of {size}.")
 
 
-def _walk(value: Any, room: int, depth: int, seen: _Seen) -> tuple[Any, int]:
+def _walk(value: Any, room: int, depth: int, seen: _Seen, typed: bool) -> tuple[Any, int]:
     """The stored form of a value, and how many of the `room` bytes are left after it."""
-    kind = type(value)
+    kind: type = type(value)
     if kind is str and value.isascii():
         return value, room - len(value) - 5
     if kind is int and -0x8000_0000 <= value <= 0x7FFF_FFFF:
@@ -76,13 +85,21 @@ def _walk(value: Any, room: int, depth: int, seen: _Seen) -> tuple[Any, int]:
         return value, room - 8
     if kind is bool or value is None:
         return value, room - (kind is bool)
+    if kind is Decimal:
+        number, size = encode_decimal(value)
+        return number, room - size
     # A shared branch is walked once, or a small structure could take for ever to refuse.
     if seen and (known := seen.get(id(value))) and depth <= known[3]:
         return known[1], room - known[2]
 
-    content = value if kind is dict or kind is list else _content(value, room)
-    if kind is not dict and not isinstance(content, (dict, list, tuple)):
-        return _leaf(content, room)
+    content = value
+    if kind is not dict and kind is not list:
+        if is_model_type(kind):
+            content, typed = _dump(value, room), True
+        elif (fields := fields_of(value)) is not None:
+            content = fields
+        if not isinstance(content, (dict, list, tuple)):
+            return _leaf(content, room, depth, seen, typed)
     if depth >= NESTING_LIMIT:
         raise _Refused(f"is nested more than {NESTING_LIMIT} levels deep")
 
@@ -97,13 +114,16 @@ def _walk(value: Any, room: int, depth: int, seen: _Seen) -> tuple[Any, int]:
                     name = key
                     left -= len(key) + 2
                 else:
-                    name = _key(key, left)
+                    name = _key(key, left, typed)
                     left -= len(name.encode()) + 2
-                if type(item) is str and item.isascii():  # the commonest case, without a call
+                if type(item) is str and item.isascii():  # the commonest cases, without a call
                     stored[name] = item
                     left -= len(item) + 5
+                elif type(item) is int and -0x8000_0000 <= item <= 0x7FFF_FFFF:
+                    stored[name] = item
+                    left -= 4
                 else:
-                    stored[name], left = _walk(item, left, depth + 1, seen)
+                    stored[name], left = _walk(item, left, depth + 1, seen, typed)
                 if left < 0:
                     raise _TooLarge
         else:
@@ -112,7 +132,7 @@ def _walk(value: Any, room: int, depth: int, seen: _Seen) -> tuple[Any, int]:
             for key, item in enumerate(content):  # noqa: B007 (names the item in a refusal)
                 if left < 0:
                     raise _TooLarge
-                item, left = _walk(item, left, depth + 1, seen)
+                item, left = _walk(item, left, depth + 1, seen, typed)
                 stored.append(item)
     except _Refused as refusal:
         refusal.steps.append((value, key))
@@ -122,20 +142,16 @@ def _walk(value: Any, room: int, depth: int, seen: _Seen) -> tuple[Any, int]:
     return stored, left
 
 
-def _content(value: Any, room: int) -> Any:
-    """A model or dataclass as a dict; anything else as it is."""
-    if is_model(value):
-        if expands_past(value, room // 3):
-            raise _TooLarge
-        try:
-            return value.model_dump(warnings=False)
-        except Exception as error:  # a user's serializer may raise anything
-            raise _Refused(f"is a model that pydantic cannot dump ({clip(str(error), 80)})") from None
-    fields = fields_of(value)
-    return value if fields is None else fields
+def _dump(model: Any, room: int) -> Any:
+    if not is_flat(model) and expands_past(model, room // 3):
+        raise _TooLarge
+    try:
+        return model.model_dump(warnings=False)
+    except Exception as error:  # a user's serializer may raise anything
+        raise _Refused(f"is a model that pydantic cannot dump ({clip(str(error), 80)})") from None
 
 
-def _leaf(value: object, room: int) -> tuple[object, int]:
+def _leaf(value: object, room: int, depth: int, seen: _Seen, typed: bool) -> tuple[object, int]:
     if value is None or isinstance(value, bool):  # from a root model
         return value, room - (value is not None)
     if isinstance(value, (str, bytes)) and len(value) > room:
@@ -143,13 +159,17 @@ def _leaf(value: object, room: int) -> tuple[object, int]:
     try:
         stored, size = encode_leaf(value)
     except ValueError as error:
-        raise _Refused(str(error)) from None
+        if not typed or (simpler := json_form(value)) is value:
+            raise _Refused(str(error), for_type=True) from None
+        return _walk(simpler, room, depth, seen, typed)
     return stored, room - size
 
 
-def _key(key: object, room: int) -> str:
+def _key(key: object, room: int, typed: bool) -> str:
+    if typed and not isinstance(key, str):
+        key = json_key(key)
     if not isinstance(key, str):
-        raise _Refused("has a key that is not text")
+        raise _Refused("has a key that is not text", for_type=True)
     if len(key) > room:
         raise _TooLarge
     return encode_key(key)

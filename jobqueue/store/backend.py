@@ -1,17 +1,21 @@
 """Where a queue lives, and a connection to it for each event loop that asks."""
 
 import asyncio
+import math
 import os
 from collections.abc import Callable
 from typing import Any
 
 from jobqueue.model.errors import InvalidConfig
 from jobqueue.model.quoting import quote
-from jobqueue.runtime.background import blocking_calls, keeper
-from jobqueue.store.clients import borrow, check_url
+from jobqueue.runtime import event_loops
+from jobqueue.runtime.background import blocking_calls, is_background, keeper
+from jobqueue.runtime.executors import in_daemon_thread
+from jobqueue.runtime.fork import notice_fork
+from jobqueue.store.clients import borrow, check_url, timeout_of
 from jobqueue.store.enqueue import Inserter
-from jobqueue.store.hub import hub_for
-from jobqueue.store.store import Store
+from jobqueue.store.hub import Hub, hub_for
+from jobqueue.store.store import TIMEOUT, Store
 from jobqueue.store.waiters import Waiters
 
 NAME_LIMIT = 100
@@ -49,7 +53,14 @@ class Backend:
         self._fallback = fallback
         self._connections: dict[asyncio.AbstractEventLoop, Connection] = {}
         place = os.environ.get("JOBQUEUE_URL") if source is None else source
-        self.hub = hub_for((place if isinstance(place, str | None) else id(place), database, name))
+        notice_fork()
+        self._hub = hub_for((place if isinstance(place, str | None) else id(place), database, name))
+        self.call_timeout = _call_timeout(place)
+
+    @property
+    def hub(self) -> Hub:
+        notice_fork()
+        return self._hub
 
     def sibling(self, name: str) -> "Backend":
         return Backend(name, self.source, self.database, self._fallback)
@@ -63,13 +74,17 @@ class Backend:
         loop = asyncio.get_running_loop()
         if self.source is None:
             url = os.environ.get("JOBQUEUE_URL")
-            self.source = check_url(url) if url else await asyncio.to_thread(self._fallback)
+            self.source = check_url(url) if url else await in_daemon_thread(self._fallback)
+            self.call_timeout = _call_timeout(self.source)
         if loop not in self._connections:
             for ended in [each for each in list(self._connections) if each.is_closed()]:
                 self._connections.pop(ended, None)
-            share = borrow(self.source, background=keeper.runs(loop) or blocking_calls.runs(loop))
+            notice_fork()
+            event_loops.adopt(loop)
+            share = borrow(self.source, background=is_background(loop))
             self._connections[loop] = Connection(Store(share, self.database, self.name, self.hub))
         connection = self._connections[loop]
+        await connection.store.share.resolve(connection.store.timeout)
         await connection.store.open()
         return connection
 
@@ -89,3 +104,10 @@ class Backend:
     async def _close_here(self) -> None:
         if connection := self._connections.pop(asyncio.get_running_loop(), None):
             await connection.close()
+
+
+def _call_timeout(source: Any) -> float:
+    """The most that a bounded call may take: time to connect, set up and write, each under the store's own timeout."""
+    if source is None:
+        return math.inf  # The local server may have to be installed first.
+    return 3 * (timeout_of(source) or TIMEOUT) + 3

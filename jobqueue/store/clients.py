@@ -6,12 +6,14 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias
 
 from pymongo import AsyncMongoClient, MongoClient
-from pymongo.errors import PyMongoError
+from pymongo.errors import ConfigurationError, PyMongoError
 
 from jobqueue.model.document import Doc
-from jobqueue.model.errors import InvalidConfig
+from jobqueue.model.errors import InvalidConfig, QueueUnavailable
+from jobqueue.model.quoting import clip
 from jobqueue.runtime.fork import after_fork
 from jobqueue.runtime.tasks import cancel, spawn
+from jobqueue.store.failures import translate
 
 Client: TypeAlias = AsyncMongoClient[Doc]
 
@@ -21,6 +23,7 @@ _CALLS_AT_ONCE = 100
 _OWN_OPTIONS: Doc = {"maxPoolSize": None, "retryWrites": False}
 
 _URL = re.compile(r"mongodb(?:\+srv)?://(?:(?P<user>.*)@)?(?P<hosts>[^/?]*)", re.DOTALL)
+_TIMEOUT_OPTION = re.compile(r"[?&;]timeoutMS=(\d+)", re.IGNORECASE)
 
 
 def check_url(url: object) -> str:
@@ -40,10 +43,21 @@ def check_client(client: object) -> None:
         raise InvalidConfig(f"client must be a PyMongo or Motor client, not {type(client).__name__}")
 
 
+def timeout_of(source: Any) -> float | None:
+    """The `timeoutMS` of a URL or a client, in seconds."""
+    if isinstance(source, str):
+        return int(found[1]) / 1000 if (found := _TIMEOUT_OPTION.search(source)) else None
+    timeout: float | None = unwrap(source).options.timeout
+    return timeout
+
+
 def hosts_of(client: Client) -> str:
+    return ",".join(found["hosts"] if (found := _URL.match(each)) else each for each in _seeds(client))
+
+
+def _seeds(client: Client) -> list[str]:
     host = client._init_kwargs["host"] or "localhost"
-    hosts = [host] if isinstance(host, str) else host
-    return ",".join(found["hosts"] if (found := _URL.match(each)) else each for each in hosts)
+    return [host] if isinstance(host, str) else host
 
 
 class Share:
@@ -56,6 +70,17 @@ class Share:
         self.workers = 0
         self.key = key
         self._closer = None if key is None else spawn(self._close_with_loop())
+        self._unresolved = any(seed.startswith("mongodb+srv://") for seed in _seeds(client))
+        self._lookup: asyncio.Task[None] | None = None
+
+    async def resolve(self, timeout: float) -> None:
+        """Find the hosts of a `mongodb+srv://` URL, once for all callers."""
+        if self._unresolved:
+            if self._lookup is None or self._lookup.done():
+                self._lookup = spawn(_look_up(self.client, timeout))
+                self._lookup.add_done_callback(lambda task: task.cancelled() or task.exception())
+            await asyncio.shield(self._lookup)
+            self._unresolved = False
 
     async def _close_with_loop(self) -> None:
         try:
@@ -79,6 +104,21 @@ class Share:
         if self.users == 0 and self.key is not None:
             await self._close()
             await cancel(self._closer)
+
+
+async def _look_up(client: Client, timeout: float) -> None:
+    """The driver calls every failure of DNS a configuration error, though only an answer can show one."""
+    from dns import exception, resolver
+
+    outages = OSError, exception.Timeout, resolver.NoNameservers, resolver.NoResolverConfiguration
+    try:
+        async with asyncio.timeout(timeout):
+            await client.aconnect()
+    except (TimeoutError, ConfigurationError) as error:
+        if isinstance(error, TimeoutError) or isinstance(error.__context__, outages):
+            cause = clip(str(error), 200) or f"no answer within {timeout:g} s"
+            raise QueueUnavailable(f"cannot reach MongoDB at {hosts_of(client)}: DNS failed: {cause}") from None
+        raise translate(error, hosts_of(client), "") from None
 
 
 _shares: dict[Hashable, Share] = {}

@@ -1,6 +1,7 @@
 """Running everything that is queued, with a real worker and without the waiting."""
 
 import asyncio
+import time
 from collections import Counter
 from datetime import datetime, timedelta
 from typing import Unpack
@@ -10,6 +11,7 @@ from jobqueue.model.errors import InvalidConfig, JobFailed, JobQueueError
 from jobqueue.model.job import Job
 from jobqueue.model.records import AttemptRecord
 from jobqueue.queue import Queue
+from jobqueue.runtime import event_loops
 from jobqueue.sync import SyncQueue
 from jobqueue.testing.swapping import as_async
 from jobqueue.worker.config import Handler, WorkerOptions, configure
@@ -50,7 +52,7 @@ def drain_sync(
     """`drain` for tests that block."""
     if asyncio._get_running_loop() is not None:
         raise InvalidConfig("drain_sync would block the running event loop; use `await drain(...)`")
-    return asyncio.run(drain(queue, handler, raise_errors=raise_errors, max_attempts=max_attempts, **options))
+    return event_loops.run(drain(queue, handler, raise_errors=raise_errors, max_attempts=max_attempts, **options))
 
 
 class _Drain:
@@ -76,10 +78,10 @@ class _Drain:
         unsubscribe = self._queue._backend.hub.subscribe("jobs", self._note_endless)
         try:
             while True:
-                began = (await self._queue._backend.store()).clock.now()
+                began = (await self._queue._backend.store()).clock.now(), time.time()
                 await self._work()
                 await self._raise_if_failed()
-                if not await self._park_suspects() and not await self._skip_delay(began):
+                if not await self._park_suspects() and not await self._skip_delay(*began):
                     return self._attempts
         finally:
             unsubscribe()
@@ -134,15 +136,16 @@ class _Drain:
         repeated = job.repeat_count > self._endless.get(job.id, job.repeat_count)
         return repeated or self._reschedules[job.id] >= MOST_RESCHEDULES
 
-    async def _skip_delay(self, since: float) -> bool:
+    async def _skip_delay(self, since: float, since_here: float) -> bool:
         """Make the jobs due that would be so next. Returns whether there were any.
 
         One that fell due by itself `since` the round began counts too: the worker may just have missed it.
+        Memory-only jobs go by this host's clock, which a test may have frozen.
         """
         delayed = {
             job.id: job.date_enable
             async for job in self._queue.iter_jobs(status=QUEUED)
-            if job.date_enable and job.date_enable.timestamp() > since
+            if job.date_enable and job.date_enable.timestamp() > (since if job.persistent else since_here)
             if job.id not in self._parked and self._routes.get(job.name)
         }
         if delayed:

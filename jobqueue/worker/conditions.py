@@ -8,6 +8,7 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
+from jobqueue.runtime.executors import in_daemon_thread
 from jobqueue.runtime.loop import Loop
 from jobqueue.runtime.tasks import resolve
 from jobqueue.worker.routes import is_async
@@ -84,7 +85,7 @@ class Prober:
         check, every = entry
         try:
             async with asyncio.timeout(_CHECK_TIMEOUT):
-                present = bool(await resolve(check() if is_async(check) else await asyncio.to_thread(check)))
+                present = bool(await resolve(check() if is_async(check) else await in_daemon_thread(check)))
         except Exception as error:
             present = False
             if name in self._unanswered or name in self._conditions.present:

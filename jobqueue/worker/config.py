@@ -2,11 +2,11 @@
 
 import concurrent.futures
 import contextlib
-import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypedDict
 
+from jobqueue.model.annotations import read_signature
 from jobqueue.model.durations import to_seconds
 from jobqueue.model.errors import InvalidConfig, InvalidJob
 from jobqueue.model.options import Check, flag, positive, suggest, texts, whole
@@ -67,7 +67,7 @@ def taking(*parameters: str) -> Check:
         if _function(value, name) is not None:
             try:
                 with contextlib.suppress(ValueError):  # Some built-in functions have no signature.
-                    inspect.signature(value, follow_wrapped=False).bind(*parameters)
+                    read_signature(value, follow_wrapped=False).bind(*parameters)
             except TypeError as error:
                 raise InvalidJob(f"{name} is called as {name}({', '.join(parameters)}): {error}") from None
         return value
@@ -76,9 +76,11 @@ def taking(*parameters: str) -> Check:
 
 
 def _executor(value: Any, name: str) -> Any:
+    if value in (None, "thread", "process"):
+        return value  # Before the pools' modules are loaded, which they cannot be once the main thread has ended.
     if isinstance(value, concurrent.futures.ProcessPoolExecutor):
         raise InvalidJob(f'{name} must run in this process; for child processes, pass executor="process"')
-    if value not in (None, "thread", "process") and not isinstance(value, concurrent.futures.Executor):
+    if not isinstance(value, concurrent.futures.Executor):
         raise InvalidJob(f'{name} must be "thread", "process" or a concurrent.futures.Executor, not {quote(value)}')
     return value
 

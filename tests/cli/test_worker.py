@@ -4,6 +4,7 @@ from http.client import HTTPConnection
 import pytest
 
 from jobqueue.local.ports import free_port
+from tests.faults.helpers import with_options
 
 APP = """
 import asyncio, os
@@ -79,3 +80,31 @@ def test_review_runs_once_or_until_sigterm(spawn, cli, sq, add):
     process.wait_for("reviewing the queue")
     process.terminate()
     assert "0 stalled" in process.finish()
+
+
+STUCK = """
+import asyncio, atexit, threading
+from concurrent.futures import ThreadPoolExecutor
+
+atexit.register(print, "atexit ran", end="")
+
+async def handler(job):
+    ThreadPoolExecutor().submit(threading.Event().wait)
+    asyncio.get_running_loop().run_in_executor(None, threading.Event().wait)
+"""
+
+
+def test_stuck_threads_do_not_hold_up_the_exit(spawn, tmp_path, add):
+    (tmp_path / "stuck.py").write_text(STUCK)
+    add()
+    words = ("app:queue", "--handler", "stuck:handler", "--until-idle", "--json")
+    output = spawn("jobqueue", "worker", *words, env={"PYTHONUNBUFFERED": None}).finish(30)
+    assert '"completed": 1' in output
+    assert output.count("atexit ran") == 1
+
+
+def test_a_worker_that_fails_beside_a_stuck_thread_keeps_its_exit_code(run, tmp_path, proxy):
+    (tmp_path / "stuck.py").write_text(STUCK + "threading.Thread(target=threading.Event().wait).start()")
+    proxy.cut()
+    url = with_options(proxy.url, timeoutMS=200)
+    assert run("worker", "--handler", "stuck:handler", "--url", url, code=1).out == "atexit ran"

@@ -11,7 +11,7 @@ import bson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
 from jobqueue.model.errors import InvalidJob
 from jobqueue.model.values import DATA_LIMIT, clip, decode, encode, encode_key, to_json
@@ -86,6 +86,29 @@ def test_decimals_keep_their_digits(text):
     assert str(trip(Decimal(text))) == text
 
 
+@seeded
+@given(st.integers(-(10**36), 10**36), st.integers(-40, 5) | st.integers(-1100, 1100))
+def test_a_decimal_has_the_bits_that_bson_gives_it(coefficient, exponent):
+    value = Decimal(f"{coefficient}E{exponent}")
+    stored = encode(value, "data", 100)
+    assert stored == (bson.Decimal128(value) if abs(coefficient) < 10**34 else bson.Binary(str(value).encode(), 0x82))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: [Decimal(number) / 100 for number in range(400_000)],
+        lambda: [Box(content=f"number {number}") for number in range(300_000)],
+    ],
+    ids=["decimals", "models"],
+)
+def test_many_small_values_are_refused_without_the_slow_conversions(build, monkeypatch):
+    monkeypatch.delattr("bson.decimal128._decimal_to_128")
+    monkeypatch.delattr("jobqueue.model.values.expands_past")
+    with pytest.raises(InvalidJob, match="8 MiB"):
+        trip(build())
+
+
 def test_ordinary_values_are_stored_natively_as_a_copy():
     value = {"to": {"first-name": "Zoë"}, "items": [1, 2.5, None]}
     stored = encode(value, "data", 1000)
@@ -113,6 +136,8 @@ def test_datetimes_come_back_in_utc_to_the_millisecond(aware):
         ({"items": [0, 1, 2, {"when": datetime(2030, 1, 1)}]}, "data.items[3].when is a naive"),
         ({"a b": {1}}, "data['a b'] is of type set"),
         (Point(date(2030, 1, 1)), "data.x is of type date"),
+        (Box(content=[SecretStr("a")]), "data.content[0] is of type SecretStr"),
+        (Box(content=object()), "data.content is of type object"),
         ({"a": {1: 2}}, "data.a[1] has a key that is not text"),
         (datetime.max.replace(tzinfo=timezone(-timedelta(hours=1))), "outside the years"),
         (bson.Binary(b"1", 0x80), "type Binary"),

@@ -1,12 +1,14 @@
 """The blocking interface."""
 
 import inspect
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from jobqueue import InvalidConfig, JobNotFound, Queue, SyncQueue
+from jobqueue import InvalidConfig, JobNotFound, Queue, QueueUnavailable, SyncQueue
+from tests.faults.helpers import with_options
 from tests.support.waiting import until_sync
 from tests.worker.helpers import nothing, run
 
@@ -73,3 +75,26 @@ async def test_the_twin_works_on_a_running_loop_but_refuses_to_process_there(q):
     assert q.sync.get_job(job.id).status == "completed"
     with pytest.raises(InvalidConfig, match="block"):
         q.sync.process(nothing)
+
+
+def test_a_call_has_a_deadline_even_if_the_background_loop_is_stuck(blocking, url):
+    stuck, released = threading.Event(), threading.Event()
+    job = blocking.add_job(blocking.create_job())
+    with SyncQueue(blocking.name, with_options(url, timeoutMS=100)) as hasty, ThreadPoolExecutor(1) as pool:
+        pool.submit(blocking.cancel_job, job, on_progress=lambda count: (stuck.set(), released.wait(30)))
+        try:
+            assert stuck.wait(10)
+            with pytest.raises(QueueUnavailable, match="no answer within"):
+                hasty.get_job(job)
+        finally:
+            released.set()
+
+
+@pytest.mark.timeout(30)
+def test_a_callback_can_neither_end_the_background_loop_nor_wait_for_it(blocking):
+    first, second = blocking.add_jobs([blocking.create_job(), blocking.create_job()])
+    with pytest.raises(SystemExit):
+        blocking.cancel_job(first, on_progress=sys.exit)
+    with pytest.raises(InvalidConfig, match="wait for itself"):
+        blocking.cancel_job(second, on_progress=lambda count: blocking.summary())
+    assert blocking.count_jobs(status="cancelled") == 2

@@ -2,11 +2,14 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter
-from datetime import date
+from dataclasses import dataclass
+from datetime import date, timedelta
+from decimal import Decimal
+from typing import Annotated
 
 import pytest
 from bson import ObjectId
-from pydantic import BaseModel, Field, SecretStr
+from pydantic import BaseModel, Field, PlainSerializer, PlainValidator, SecretStr
 from pymongo import AsyncMongoClient
 
 from jobqueue import InvalidConfig, InvalidJob, Queue, SyncQueue, current_job
@@ -176,3 +179,58 @@ def test_a_sync_queues_tasks_block(q, url):
         job = double.options(priority="high").enqueue(21)
         blocking.process(until_idle=True)
         assert blocking.get_job(job).result == 42
+
+
+class Booking(BaseModel):
+    day: date
+    nights: dict[int, timedelta]
+    price: Decimal
+
+
+@dataclass
+class Stay:
+    day: date
+
+
+class Room:
+    def __init__(self, number):
+        self.number = int(getattr(number, "number", number))
+
+    def __eq__(self, other):
+        return isinstance(other, Room) and self.number == other.number
+
+
+DAY = date(2030, 1, 2)
+BOOKING = Booking(day=DAY, nights={1: timedelta(days=1)}, price=Decimal("1.50"))
+STORED_BOOKING = {"day": "2030-01-02", "nights": {"1": "P1D"}, "price": Decimal("1.50")}
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "result"),
+    [
+        (Booking, BOOKING, STORED_BOOKING),
+        (list[Stay], [Stay(DAY)], [{"day": "2030-01-02"}]),
+        (dict[date, set[int]], {DAY: {1}}, {"2030-01-02": [1]}),
+        (Annotated[Room, PlainValidator(Room), PlainSerializer(lambda room: room.number)], Room(7), 7),
+    ],
+)
+async def test_what_a_task_can_take_it_can_return(q, annotation, value, result):
+    @q.task
+    def echo(value: annotation):
+        return value
+
+    job = await echo.enqueue(value)
+    await q.process(until_idle=True)
+    assert (await q.get_job(job)).result == result
+
+
+async def test_a_model_with_a_date_serves_as_data_state_and_a_handlers_result(q):
+    async def handler(job):
+        await job.set("booking", BOOKING)
+        return BOOKING
+
+    job = await q.add_job(q.create_job(data=BOOKING))
+    await q.process(handler, until_idle=True)
+    job = await q.get_job(job)
+    assert job.data == job.get("booking") == job.result == STORED_BOOKING
+    assert Booking(**job.result) == BOOKING

@@ -177,3 +177,49 @@ async def test_results_that_are_stored_together_each_keep_their_own_value_and_ty
 
     await q.process(handler, concurrency=len(jobs), until_idle=True)
     assert [repr((await q.get_job(job)).result) for job in jobs] == list(map(repr, results))
+
+
+async def test_terminate_within_task_groups_ends_the_job_at_once(q):
+    async def step(depth):
+        if not depth:
+            raise Terminate("no such user")
+        async with asyncio.TaskGroup() as group:
+            group.create_task(step(depth - 1))
+
+    job = await run(q, lambda job: step(2), retry_delay=0)
+    assert (job.status, job.process_count) == ("terminated", 1)
+    assert (job.error.type, job.error.message) == ("Terminate", "no such user")
+
+
+@pytest.mark.parametrize(
+    ("errors", "status", "kind"),
+    [
+        ([Cancel(), Reschedule("1h")], "cancelled", "Cancel"),
+        ([Reschedule("1h")], "waiting", None),
+        ([Reschedule("1h"), Fail("busy"), ValueError()], "failed", "Fail"),
+        ([ValueError(), Fail(), Terminate()], "terminated", "Terminate"),
+        ([Reschedule("1h"), ValueError()], "failed", "ExceptionGroup"),
+        ([Cancel(), ValueError()], "failed", "ExceptionGroup"),
+        ([SystemExit(2)], "failed", "SystemExit"),
+    ],
+)
+async def test_the_gravest_exception_in_a_group_decides(q, errors, status, kind):
+    job = await run(q, raising(BaseExceptionGroup("outer", [BaseExceptionGroup("inner", errors)])), backoff="fixed")
+    assert (job.status, job.error and job.error.type) == (status, kind)
+    assert not job.error or all(type(error).__name__ in job.error.traceback for error in errors)
+
+
+@pytest.mark.parametrize("links", [1, 12])
+async def test_long_messages_are_cut_while_frames_and_causes_stay(q, links):
+    def fail(link):
+        try:
+            if link:
+                fail(link - 1)
+        except RuntimeError as cause:
+            cause.add_note("a note\n" * 5000)
+            raise RuntimeError(f"link {link} " + "x" * 24_000) from cause
+        raise RuntimeError("link 0 " + "y" * 24_000)
+
+    trace = (await run(q, lambda job: fail(links), retry_max=0)).error.traceback
+    assert all(f"RuntimeError: link {link} " in trace for link in range(links + 1))
+    assert trace.count("was the direct cause") == trace.count('"x" * 24_000) from cause') == links

@@ -1,0 +1,75 @@
+"""Running a function in a thread, also once the main thread has ended and `ThreadPoolExecutor` refuses all work."""
+
+import asyncio
+import collections
+import contextlib
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def _start_or_call(function: Callable[[], None], name: str, *, daemon: bool) -> None:
+    try:
+        threading.Thread(target=function, name=name, daemon=daemon).start()
+    except RuntimeError:  # Python 3.12 starts no thread while it exits.
+        function()
+
+
+def in_daemon_thread(function: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
+    """Like `asyncio.to_thread`, but it waits for no pool, and holds up no exit."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function(*args))
+            except BaseException as error:
+                future.set_exception(error)
+
+    _start_or_call(run, "jobqueue-executor", daemon=True)
+    return asyncio.wrap_future(future)
+
+
+def outlast_main_thread(loop: asyncio.AbstractEventLoop) -> None:
+    """Give a loop's default executor, through which PyMongo connects, a stand-in for when it has shut down."""
+    if "run_in_executor" in vars(loop):
+        return
+    usual = loop.run_in_executor
+
+    def run_in_executor(executor: Executor | None, function: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
+        try:
+            return usual(executor, function, *args)
+        except RuntimeError:
+            if executor is not None or loop.is_closed():
+                raise
+            return in_daemon_thread(function, *args)
+
+    vars(loop)["run_in_executor"] = run_in_executor
+
+
+class SerialExecutor:
+    """Calls functions one at a time, in a thread that lasts while there are any. They deal with their own errors."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._lock = threading.Lock()
+        self._calls: collections.deque[Callable[[], None]] = collections.deque()
+
+    def submit(self, call: Callable[[], None]) -> None:
+        with self._lock:
+            self._calls.append(call)
+            idle = len(self._calls) == 1
+        if idle:
+            _start_or_call(self._run, self._name, daemon=False)
+
+    def _run(self) -> None:
+        more = True
+        while more:
+            with contextlib.suppress(BaseException):  # Such as SystemExit, which must not strand the calls behind it.
+                self._calls[0]()
+            with self._lock:
+                self._calls.popleft()
+                more = bool(self._calls)

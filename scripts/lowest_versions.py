@@ -1,0 +1,16 @@
+"""Prints pip constraints that pin each dependency in pyproject.toml to its declared floor.
+
+Pins, where a resolver's lowest choice would step over a floor that cannot be installed.
+"""
+
+import tomllib
+from itertools import chain
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
+for requirement in map(Requirement, chain(project["dependencies"], *project["optional-dependencies"].values())):
+    for bound in requirement.specifier:
+        if bound.operator == ">=":
+            print(f"{requirement.name}=={bound.version}")
