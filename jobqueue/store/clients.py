@@ -72,6 +72,11 @@ class Share:
         self._closer = None if key is None else spawn(self._close_with_loop())
         self._unresolved = any(seed.startswith("mongodb+srv://") for seed in _seeds(client))
         self._lookup: asyncio.Task[None] | None = None
+        self._keep_topology()
+
+    def _keep_topology(self) -> None:
+        # In a forked child the driver drops it, and gevent cannot patch beside the dead weak proxies that it leaves.
+        self._topology = getattr(self.client, "_topology", None)
 
     async def resolve(self, timeout: float) -> None:
         """Find the hosts of a `mongodb+srv://` URL, once for all callers."""
@@ -81,6 +86,7 @@ class Share:
                 self._lookup.add_done_callback(lambda task: task.cancelled() or task.exception())
             await asyncio.shield(self._lookup)
             self._unresolved = False
+            self._keep_topology()
 
     async def _close_with_loop(self) -> None:
         try:

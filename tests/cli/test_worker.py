@@ -103,8 +103,10 @@ def test_stuck_threads_do_not_hold_up_the_exit(spawn, tmp_path, add):
     assert output.count("atexit ran") == 1
 
 
-def test_a_worker_that_fails_beside_a_stuck_thread_keeps_its_exit_code(run, tmp_path, proxy):
+def test_a_worker_that_fails_beside_a_stuck_thread_keeps_its_exit_code(spawn, tmp_path, proxy):
     (tmp_path / "stuck.py").write_text(STUCK + "threading.Thread(target=threading.Event().wait).start()")
     proxy.cut()
     url = with_options(proxy.url, timeoutMS=200)
-    assert run("worker", "--handler", "stuck:handler", "--url", url, code=1).out == "atexit ran"
+    output = spawn("jobqueue", "worker", "--handler", "stuck:handler", "--url", url).finish(30, code=1)
+    assert "cannot reach MongoDB" in output
+    assert "atexit ran" in output
