@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import uuid
 from contextlib import AsyncExitStack, ExitStack
 
@@ -35,6 +36,9 @@ def pytest_configure(config):
     os.environ["JOBQUEUE_HOME"] = str(config.scratch.path / "home")
     os.environ["JOBQUEUE_URL"] = ""
     os.environ.pop("KUBERNETES_SERVICE_HOST", None)
+    # A shell's `&` ignores Ctrl-C, which the processes that tests interrupt would inherit.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_sessionstart(session):
