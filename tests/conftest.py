@@ -27,6 +27,8 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("slow"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    # A long test that started last would run with the other cores idle.
+    items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
 
 
 def pytest_configure(config):

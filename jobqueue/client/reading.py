@@ -40,7 +40,7 @@ class Reader(Link):
         return await spawn(queries.parents_of(await self.backend.store(), doc)) if "parents" in doc else []
 
     def block(self, call: Coroutine[Any, Any, T]) -> T:
-        return blocking_calls.block(call)
+        return blocking_calls.block(call, self.backend.call_timeout)
 
     async def jobs(self, docs: list[Doc]) -> list[Job]:
         jobs = [self._job(doc) for doc in docs]

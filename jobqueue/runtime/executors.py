@@ -18,18 +18,18 @@ def _start_or_call(function: Callable[[], None], name: str, *, daemon: bool) -> 
         function()
 
 
+def run_into(future: "Future[T]", function: Callable[..., T], *args: Any) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(function(*args))
+        except BaseException as error:
+            future.set_exception(error)
+
+
 def in_daemon_thread(function: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
     """Like `asyncio.to_thread`, but it waits for no pool, and holds up no exit."""
     future: Future[T] = Future()
-
-    def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(function(*args))
-            except BaseException as error:
-                future.set_exception(error)
-
-    _start_or_call(run, "jobqueue-executor", daemon=True)
+    _start_or_call(lambda: run_into(future, function, *args), "jobqueue-executor", daemon=True)
     return asyncio.wrap_future(future)
 
 

@@ -261,7 +261,8 @@ class Attempt(Link, Owner):
         if self.is_hook:
             log_fault("on_cancel", self.doc, error)
         outcome = error.__dict__.get("jobqueue_outcome") or getattr(type(error), "jobqueue_outcome", None)
-        outcome = outcomes.timed(outcome or outcomes.of_exception(error), self._shop.store.clock.now())
+        outcome = outcome or outcomes.of_exception(error, self.route.signature)
+        outcome = outcomes.timed(outcome, self._shop.store.clock.now())
         if outcome.kind == "failed" and self.route.should_retry and has_retries(self.doc) and not self.is_hook:
             if self._timer is not None:
                 self._timer.cancel()

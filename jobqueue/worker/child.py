@@ -126,14 +126,16 @@ def _run(
     pipe: Connection, link: _ParentLink, code: bytes, doc: Doc, logs: child_logs.Sender
 ) -> tuple[outcomes.Outcome, bytes | None]:
     """Returns the outcome, and the exception too if it can be pickled."""
+    signature = None
     try:
         route, arounds = _load(code, logs)
+        signature = route.signature
         pipe.send(("started",))
         job = (Job if route.is_async else SyncJob)(doc, link)
         value = invoke(route, arounds, job, lambda work: _runner.finish(_owned(link, work)))
-        return outcomes.of_return(value, route.signature), None
+        return outcomes.of_return(value, signature), None
     except BaseException as error:
-        outcome = outcomes.of_exception(error)
+        outcome = outcomes.of_exception(error, signature)
         try:
             return outcome, pickle.dumps(error)
         except Exception:

@@ -57,6 +57,8 @@ class Child:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         logs, their_logs = context.Pipe(duplex=False)
+        for end in (self._pipe, theirs) if os.name == "posix" else ():
+            os.set_blocking(end.fileno(), True)  # gevent's sockets, from which the pipe is made, do not block.
         arguments = (theirs, their_logs, child_logs.set_up(), uses_uvloop)
         self._process = context.Process(target=serve, args=arguments, name="jobqueue-child")
         self.killed = False

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any, Self
 
+from jobqueue.runtime.executors import run_into
 from jobqueue.worker.subtasks import Owner, Subtasks, is_pending, owner
 from jobqueue.worker.threads import Threads
 
@@ -149,8 +150,4 @@ class _AttemptThreads:
                     self._busy -= 1
                     return
                 future, function, args = self._calls.popleft()
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(function(*args))
-                except BaseException as error:
-                    future.set_exception(error)
+            run_into(future, function, *args)

@@ -2,6 +2,8 @@
 
 import textwrap
 
+import pytest
+
 OPENING = """
 from gevent import monkey
 monkey.patch_all()
@@ -40,8 +42,9 @@ def test_requests_add_jobs_and_query_and_a_worker_runs_beside_them(script, sq):
     assert sorted(job.result for job in sq.iter_jobs()) == list(range(22))
 
 
-def test_the_worker_command_runs_an_application_that_patches(application, spawn, sq):
+@pytest.mark.parametrize("executor", ["thread", "process"])
+def test_the_worker_command_runs_an_application_that_patches(application, spawn, sq, executor):
     application(OPENING)
     job = sq.add_job(sq.create_job(name="query", data={"number": 7}))
-    spawn("jobqueue", "worker", "app:queue", "--until-idle").finish(30)
+    spawn("jobqueue", "worker", "app:queue", "--until-idle", "--executor", executor).finish(30)
     assert sq.get_job(job).result == 7
