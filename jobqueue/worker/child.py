@@ -22,7 +22,7 @@ from jobqueue.model.document import Doc
 from jobqueue.model.errors import JobStopped
 from jobqueue.model.job import Job, Link, SyncJob
 from jobqueue.worker import child_logs
-from jobqueue.worker.interception import Interception
+from jobqueue.worker.interception import Interception, intercept_anyio
 from jobqueue.worker.invoke import invoke
 from jobqueue.worker.routes import Route
 from jobqueue.worker.subtasks import Owner, Subtasks, owner
@@ -146,6 +146,7 @@ def _run(
 
 async def _owned(link: _ParentLink, work: Coroutine[Any, Any, T]) -> T:
     owner.set(link)
+    intercept_anyio()
     return await work
 
 

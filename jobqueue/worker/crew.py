@@ -16,9 +16,10 @@ from jobqueue.store.settle import repair
 from jobqueue.store.store import Store
 from jobqueue.worker.abandoned import AbandonedWork
 from jobqueue.worker.admission import Admission
+from jobqueue.worker.claimer import Claimer, Claims
 from jobqueue.worker.conditions import Conditions, Prober
 from jobqueue.worker.config import Config
-from jobqueue.worker.dispatcher import Claims, Dispatcher
+from jobqueue.worker.dispatcher import Dispatcher
 from jobqueue.worker.quarantine import quarantine
 from jobqueue.worker.routes import Routes
 from jobqueue.worker.slots import Observer, Slots
@@ -65,8 +66,11 @@ class Crew:
         self._abandoned = AbandonedWork(backend, orders.config.lease, lambda: orders.config.concurrency)
         self.slots = Slots(store, orders.routes, self._writer, self._abandoned, context, orders.observers, is_closing)
         admission = Admission(store, orders.routes, orders.conditions, self.slots.by_name, self._abandoned)
-        parts = (orders.routes, admission, self.slots, self._writer, orders.claims)
-        self._dispatcher = Dispatcher(store, orders.id, orders.config, *parts, self._on_quiet, self._on_error)
+        self._claimer = Claimer(
+            store, orders.id, orders.config.lease, self.slots, self._writer, orders.claims, self._on_error
+        )
+        parts = (orders.routes, admission, self.slots, self._writer, self._claimer)
+        self._dispatcher = Dispatcher(store, orders.config, *parts, self._on_quiet, self._on_error)
         self._dispatcher.outlook.on_poll = self._on_poll
         self._prober = Prober(orders.conditions)
         self._upkeep: Upkeep | None = None
@@ -89,7 +93,7 @@ class Crew:
 
     def heed(self) -> None:
         orders = self._orders
-        self._dispatcher.open = not orders.paused and orders.stop_at is None
+        self._claimer.open = not orders.paused and orders.stop_at is None
         if orders.stop_at is None:
             self._prober.follow()
         self._dispatcher.wake()
@@ -101,7 +105,7 @@ class Crew:
             await self._prober.stop()
             if self._upkeep is not None:
                 await keeper.run(self._upkeep.stop_scheduling())
-            await self._dispatcher.loop.stop(patience=5 if self._dispatcher.claiming else 0.5)
+            await self._dispatcher.loop.stop(patience=5 if self._claimer.under_way else 0.5)
             await self._dispatcher.ranger.stop()
             while self.slots.running:
                 if monotonic() >= (self._orders.stop_at or 0):
@@ -136,7 +140,7 @@ class Crew:
                 for loop in self._writer.loops:
                     await loop.stop(patience=1)
                 await self._writer.flush()
-                await self._dispatcher.hand_back_unanswered()
+                await self._claimer.hand_back_unanswered()
                 await self._writer.flush()
                 await self._dispatcher.ranger.leave()
         except (JobQueueError, TimeoutError) as error:

@@ -1,25 +1,20 @@
-"""Filling free slots: find the next jobs, claim them in one write, start them."""
+"""Filling free slots: find the next jobs, and hand them to the claimer."""
 
 import asyncio
 import contextlib
-import itertools
 import math
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
-from typing import TypeVar
 
-from jobqueue.model.deaths import SHARED_PROCESS
 from jobqueue.model.document import ACTIVE, RUN, Doc
-from jobqueue.model.errors import DatabaseRefused, QueueUnavailable
 from jobqueue.runtime.clock import monotonic
-from jobqueue.runtime.loop import Backoff, Loop, OnError
+from jobqueue.runtime.loop import Loop, OnError
 from jobqueue.runtime.tasks import cancel, spawn
-from jobqueue.store import claims, keys
 from jobqueue.store.ranges.board import Lease
 from jobqueue.store.store import BATCH, Store
 from jobqueue.worker.admission import Admission, Admitted
 from jobqueue.worker.cancel_hooks import CancelHooks
+from jobqueue.worker.claimer import Claimer
 from jobqueue.worker.config import Config
 from jobqueue.worker.leases import QUICK
 from jobqueue.worker.outlook import Outlook
@@ -29,16 +24,6 @@ from jobqueue.worker.routes import Routes
 from jobqueue.worker.slots import Slots
 from jobqueue.worker.writer import Writer
 
-T = TypeVar("T")
-
-
-@dataclass(slots=True)
-class Claims:
-    """Jobs that a worker has tried to claim, and won."""
-
-    tried: int = 0
-    won: int = 0
-
 
 class Dispatcher:
     """`on_quiet` is awaited when nothing runs and nothing is due. It returns whether to look once more."""
@@ -46,13 +31,12 @@ class Dispatcher:
     def __init__(
         self,
         store: Store,
-        worker_id: str,
         config: Config,
         routes: Routes,
         admission: Admission,
         slots: Slots,
         writer: Writer,
-        counts: Claims,
+        claimer: Claimer,
         on_quiet: Callable[[], Awaitable[bool]],
         on_error: OnError,
     ) -> None:
@@ -60,19 +44,14 @@ class Dispatcher:
         self.outlook = Outlook(store, admission, config.poll_interval, self.loop.wake, writer.repair)
         self.ranger = Ranger(store, self.outlook.scanner, admission)
         self.hooks = CancelHooks(store, routes)
-        self.claiming: dict[str, tuple[float, list[str]]] = {}
-        self.open = True
+        self.claimer = claimer
         self.on_slow_lease: Callable[[], None] = lambda: None
         self._store = store
-        self._worker_id = worker_id
-        self._numbers = itertools.count()
-        self._unanswered: Callable[[], Awaitable[None]] | None = None
         self._config = config
         self._routes = routes
         self._admission = admission
         self._slots = slots
         self._writer = writer
-        self._counts = counts
         self._on_quiet = on_quiet
         self._reserved = 0
         self._full_since = math.inf
@@ -99,11 +78,16 @@ class Dispatcher:
 
     def _free(self) -> int:
         taken = len(self._slots.running) + len(self._writer.without_retries) + self._reserved
-        return self._config.concurrency - taken if self.open else 0
+        return self._config.concurrency - taken if self.claimer.open else 0
 
-    def _token(self) -> str:
-        shared = len(quarantine.workers) > 1 or self._store.hub.memory
-        return f"{self._worker_id}:{next(self._numbers):x}{SHARED_PROCESS if shared else ''}"
+    @contextlib.contextmanager
+    def _reserving(self, slots: int) -> Iterator[None]:
+        """Memory-only jobs leave these slots alone meanwhile."""
+        self._reserved = slots
+        try:
+            yield
+        finally:
+            self._reserved = 0
 
     async def _step(self) -> float:
         try:
@@ -154,8 +138,8 @@ class Dispatcher:
         if more:
             self.outlook.expect_hooks()
         if docs:
-            with self._quarantined(docs[: max(self._free(), 0)]) as wanted:
-                await self._claim(Admitted(wanted), monotonic())
+            with self._quarantined(docs[: max(self._free(), 0)]) as wanted, self._reserving(len(wanted)):
+                await self.claimer.claim(Admitted(wanted), monotonic())
         return bool(docs)
 
     @contextlib.contextmanager
@@ -170,11 +154,8 @@ class Dispatcher:
 
     async def _run(self, found: list[Doc], wanted: list[Doc], read_ahead: bool) -> None:
         scanner, began = self.outlook.scanner, monotonic()
-        self._reserved = len(wanted)
-        try:
+        with self._reserving(len(wanted)):
             admitted = await self._admission.admit(wanted, self._store.clock.now() + self._config.lease)
-        finally:
-            self._reserved = 0
         if len(admitted.docs) < len(wanted):
             refused = {doc["_id"] for doc in wanted} - {doc["_id"] for doc in admitted.docs}
             quarantine.release(self._writer, refused, refused=True)
@@ -183,7 +164,8 @@ class Dispatcher:
         if read_ahead and len(admitted.docs) == len(found) and scanner.should_read_ahead(slots):
             reading = spawn(scanner.read_ahead(slots, self._admission.accepts))
         try:
-            claimed = await self._claim(admitted, began)
+            with self._reserving(len(admitted.docs)):
+                claimed = await self.claimer.claim(admitted, began)
         except BaseException:
             await cancel(reading)
             raise
@@ -204,8 +186,8 @@ class Dispatcher:
             return
         began = monotonic()
         take = self.ranger.take(free, self._config.lease, {attempt.token for attempt in self._writer.held})
-        with self._claiming(free, []) as token:
-            await self._take(lambda: take.jobs(token), token, None, began, lambda: take.lease)
+        with self._reserving(free):
+            await self.claimer.lease(take, began)
         self.ranger.took(take)
         if take.lease is not None:
             asyncio.get_running_loop().call_later(QUICK * 1.1, self._check_on, take.lease)
@@ -214,66 +196,6 @@ class Dispatcher:
         # Listeners in other processes hear of these starts only once the lease is written down.
         if not lease.written and any(attempt.lease is lease for attempt in self._slots.running):
             self.on_slow_lease()
-
-    async def _claim(self, admitted: Admitted, began: float) -> claims.Claimed:
-        docs, claimed = admitted.docs, claims.Claimed([], 0)
-
-        async def claim() -> list[Doc]:
-            nonlocal claimed
-            claimed = await claims.claim(self._store, docs, token, self._config.lease, admitted.seats)
-            return claimed.won
-
-        with self._claiming(len(docs), [doc["_id"] for doc in docs]) as token:
-            await self._take(claim, token, len(docs), began, lambda: None)
-        return claimed
-
-    async def _take(
-        self,
-        claim: Callable[[], Awaitable[list[Doc]]],
-        token: str,
-        tried: int | None,
-        began: float,
-        lease: Callable[[], Lease | None],
-    ) -> None:
-        """Claim jobs and start them. If this is cancelled, `hand_back_unanswered` carries on."""
-
-        async def hand_back() -> None:
-            self._slots.start(await claim(), lease(), stopped=True)
-
-        self._unanswered = hand_back
-        won = await self._see_through(claim)
-        self._counts.tried += len(won) if tried is None else tried
-        self._counts.won += len(won)
-        if await self._see_through(lambda: keys.hold_back(self._store, won, token)):
-            won = [doc for doc in won if "token" in doc]
-            self._writer.repair()
-        self._unanswered = None
-        # After a whole lease, another worker may have these jobs, and their permits have lapsed.
-        self._slots.start(won, lease(), stopped=not self.open or monotonic() - began > self._config.lease)
-
-    async def hand_back_unanswered(self) -> None:
-        """Once the loop has stopped: a claim that it was waiting for may have landed."""
-        if self._unanswered is not None:
-            await self._unanswered()
-
-    @contextlib.contextmanager
-    def _claiming(self, slots: int, ids: list[str]) -> Iterator[str]:
-        token = self._token()
-        self.claiming[token], self._reserved = (monotonic(), ids), slots
-        try:
-            yield token
-        finally:
-            self._reserved = 0
-            del self.claiming[token]
-
-    async def _see_through(self, claim: Callable[[], Awaitable[T]]) -> T:
-        """A claim that failed may have landed, so it is repeated until its result is known."""
-        backoff = Backoff("claiming jobs", self.loop.backoff.on_error)
-        while True:
-            try:
-                return await claim()
-            except (QueueUnavailable, DatabaseRefused) as error:
-                await backoff.after(error)
 
     def _serve_memory_in(self, seconds: float) -> None:
         # Apart from the loop's step, so that memory-only jobs run on while the database is away.
@@ -286,7 +208,7 @@ class Dispatcher:
         if not memory:
             return
         while self._free() > 0:
-            doc = memory.take(self._token(), self._admission.accepts_locally, self._routes.has_hook)
+            doc = memory.take(self.claimer.token(), self._admission.accepts_locally, self._routes.has_hook)
             if doc is None:
                 self._serve_memory_in(memory.next_due() - time.time())
                 return

@@ -3,6 +3,8 @@
 import asyncio
 import collections
 import concurrent.futures
+import functools
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Coroutine, Generator
@@ -79,6 +81,35 @@ class Interception:
         if (subtasks := _subtasks_of(owner.get())) is not None:
             subtasks.add(lambda: transport.get_returncode() is None and not self._loop.is_closed())
         return transport, protocol
+
+
+def intercept_anyio() -> None:
+    """anyio, which Starlette and httpx are built on, has threads of its own that no method of the loop sees."""
+    module: Any = sys.modules.get("anyio.to_thread")
+    if module is None or not hasattr(module, "run_sync") or hasattr(usual := module.run_sync, "jobqueue"):
+        return
+
+    @functools.wraps(usual)
+    async def run_sync(func: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        if asyncio._get_running_loop() is None or (subtasks := _subtasks_of(owner.get())) is None:
+            return await usual(func, *args, **options)
+        running: set[str] = {"caller"}
+
+        def call() -> Any:
+            running.add("thread")
+            try:
+                return func(*args)
+            finally:
+                running.discard("thread")
+
+        subtasks.add(lambda: bool(running), awaited=True)
+        try:
+            return await usual(call, **options)
+        finally:
+            running.discard("caller")
+
+    vars(run_sync)["jobqueue"] = True
+    module.run_sync = run_sync
 
 
 def _subtasks_of(attempt: Owner | None) -> Subtasks | None:

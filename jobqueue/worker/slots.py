@@ -21,7 +21,7 @@ from jobqueue.telemetry import tracing
 from jobqueue.worker.abandoned import AbandonedWork
 from jobqueue.worker.attempt import Attempt, Workshop
 from jobqueue.worker.children import Children
-from jobqueue.worker.interception import Interception
+from jobqueue.worker.interception import Interception, intercept_anyio
 from jobqueue.worker.routes import Routes
 from jobqueue.worker.threads import Threads
 from jobqueue.worker.writer import Writer
@@ -61,6 +61,7 @@ class Slots:
         """Run claimed jobs, or with `stopped` hand them straight back."""
         shop, began, soonest = self._shop, monotonic(), math.inf
         shop.traced = tracing.is_configured()
+        intercept_anyio()  # It may have been imported since.
         for doc in docs:
             name = doc.get("name")
             route = self._routes.get(name) or self._routes.get(split_lane(doc["lane"])[0])

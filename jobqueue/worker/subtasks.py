@@ -17,7 +17,7 @@ _WIND_DOWN = 0.2  # Most of what was cancelled ends within a turn or two of the 
 @dataclass(slots=True, eq=False)
 class _Subtask:
     is_running: IsRunning
-    future: "AnyFuture | None"  # A subprocess has none.
+    future: "AnyFuture | None"  # A subprocess has none, nor has a thread of anyio.
     parent: "AnyFuture | None"
     awaited: bool = False
 
@@ -39,14 +39,14 @@ class Subtasks:
         self._all: dict[object, _Subtask] = {}
         self._prune_at = 16
 
-    def add(self, is_running: IsRunning, future: "AnyFuture | None" = None) -> None:
+    def add(self, is_running: IsRunning, future: "AnyFuture | None" = None, *, awaited: bool = False) -> None:
         if self.closed:
             return
         if len(self._all) >= self._prune_at:
             self._all = {key: each for key, each in self._all.items() if each.is_running()}
             self._prune_at = 2 * len(self._all) + 16
         parent = asyncio.current_task() if asyncio._get_running_loop() else None
-        subtask = _Subtask(is_running, future, parent)
+        subtask = _Subtask(is_running, future, parent, awaited)
         self._all[subtask if future is None else future] = subtask
 
     def note_awaited(self, with_subprocesses: bool) -> None:

@@ -36,7 +36,7 @@ class Upkeep:
     ) -> None:
         dispatcher, slots, writer = parts
         feed = dispatcher.outlook.feed
-        self.leases = Leases(store, writer.held, dispatcher.claiming, config.lease, worker_loop, on_error)
+        self.leases = Leases(store, writer.held, dispatcher.claimer.under_way, config.lease, worker_loop, on_error)
         dispatcher.on_slow_lease = functools.partial(call_in, asyncio.get_running_loop(), self.leases.loop.wake)
         self.heartbeat = Heartbeat(store, worker_id, facts, slots.totals)
         self.reviewer = Reviewer(store, worker_id, config.master_interval, config.lease) if config.master else None

@@ -19,10 +19,10 @@ from jobqueue.runtime.tasks import call_in, cancel, spawn
 from jobqueue.store.backend import Backend
 from jobqueue.store.edits import edit
 from jobqueue.worker.children import pack_code
+from jobqueue.worker.claimer import Claims
 from jobqueue.worker.conditions import Conditions
 from jobqueue.worker.config import Config, checked
 from jobqueue.worker.crew import Crew, Orders
-from jobqueue.worker.dispatcher import Claims
 from jobqueue.worker.routes import Registry, Routes
 from jobqueue.worker.slots import Observer
 

@@ -8,6 +8,7 @@ import sys
 import threading
 
 import pytest
+from starlette.concurrency import run_in_threadpool
 
 from jobqueue import Queue
 from tests.faults.helpers import with_options
@@ -66,6 +67,10 @@ async def own_pool(block):
     await call
 
 
+async def in_anyio(block):
+    await run_in_threadpool(block.wait)
+
+
 async def shielded(block):
     await asyncio.shield(asyncio.to_thread(block.wait))
 
@@ -99,7 +104,9 @@ async def deaf(block):
             await asyncio.sleep(0.05)
 
 
-@pytest.mark.parametrize("work", [own_pool, shielded, in_wait, beside_a_failure, own_timeout, subprocess, deaf, "def"])
+@pytest.mark.parametrize(
+    "work", [own_pool, in_anyio, shielded, in_wait, beside_a_failure, own_timeout, subprocess, deaf, "def"]
+)
 async def test_every_kind_of_work_keeps_the_group_for_longer_than_a_lease(q, unstick, work):
     started = []
 
