@@ -169,9 +169,13 @@ class Queue:
     def _check_ours(self, job: object) -> None:
         """Another queue's workers have that queue's tasks, so here such a job would wait for ever."""
         if isinstance(job, Job) and (link := job._link) is not self._cached_reader and isinstance(link, Reader):
-            foreign = link.backend.name != self.name and job._options is not None
+            theirs, ours = link.backend, self._backend
+            elsewhere = (theirs.database or "jobqueue") != (
+                ours.database or "jobqueue"
+            ) and theirs.source == ours.source
+            foreign = (theirs.name != ours.name or elsewhere) and job._options is not None
             if foreign and link.has_task(job.name) and not self._shared.has_task(job.name):
-                raise InvalidJob(f"{job.name!r} is a task of the queue {link.backend.name!r}, not of {self.name!r}")
+                raise InvalidJob(f"{job.name!r} is a task of the queue {theirs.name!r}, and this is another queue")
 
     def _added(self, job: Job, doc: Doc) -> Job:
         job._stored_as = doc["_id"]
@@ -230,12 +234,18 @@ class Queue:
     @_call
     async def update_job(self, /, job: Job | str, **options: Any) -> Job:
         """Edit a job that is not running, and return it."""
+        if self._shared.registry.tasks and options.keys() & {"name", "data"}:
+            await self._check_edit(id_of(job), options)
         changed = await editing.update(self._backend, {"ids": [id_of(job)]}, options, None)
         if (updated := await self._reader.get(id_of(job))) is None:
             raise JobNotFound(f"there is no job with the id {id_of(job)!r}")
         if not changed:
             raise InvalidJob(f"the job {updated.id} is running, so it cannot be edited")
         return updated
+
+    async def _check_edit(self, job_id: str, options: Doc) -> None:
+        if (job := await self._reader.get(job_id)) is not None:
+            self._shared.check_arguments({**job._doc, **validate(options)})
 
     @_call
     async def update_jobs(self, /, filter: Target, *, on_progress: Progress | None = None, **options: Any) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jobqueue import Queue
-from jobqueue.admin.commands import UPDATE, Command
+from jobqueue.admin.commands import REMOVE, UPDATE, Command
 from jobqueue.admin.snapshot import BATCH, Snapshot
 from jobqueue.admin.states import Seen, states_by_id
 from jobqueue.client import editing
@@ -23,6 +23,7 @@ class Change:
     command: Command
     snapshot: Snapshot
     options: Mapping[str, Any] = field(default_factory=dict)
+    shown: bool = True  # Whether anyone saw the jobs' statuses, which nobody did who only gave their ids.
     changed: int = 0
     spared: Counter[str] = field(default_factory=Counter)
 
@@ -30,7 +31,8 @@ class Change:
         if self.command is UPDATE and self.snapshot.count > BATCH:
             await self._check_update(queue)
         method = getattr(queue, self.command.method)
-        for batch in self.snapshot.batches():
+        # Removing a parent cancels its children, which would then no longer be as they were counted.
+        for batch in self.snapshot.batches(newest_first=self.command is REMOVE):
             if jobs := await self.still_as_seen(queue, batch):
                 self.changed += await method(self._target(jobs), **self.options)
                 on_progress(self.changed)
@@ -58,11 +60,13 @@ class Change:
 
     @property
     def _holds_to_status(self) -> bool:
-        """Cancelling by a filter must not miss a counted job for having started, if the filter still takes it."""
-        return self.snapshot.filter is None or self.command.starts_work
+        """A job must not escape a cancel by starting, nor a filter that still takes it."""
+        return self.command.starts_work or (self.snapshot.filter is None and self.shown and not self.command.stops_work)
 
     def _difference(self, seen: Seen, now: Seen) -> str | None:
         if now.status != seen.status and self._holds_to_status:
+            return f"now {now.status}"
+        if now.status not in self.command.statuses:
             return f"now {now.status}"
         return "run again" if now.starts != seen.starts and self.command.starts_work else None
 

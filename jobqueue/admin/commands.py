@@ -14,6 +14,7 @@ class Command:
     statuses: tuple[str, ...]
     assumed: tuple[str, ...] = ()
     starts_work: bool = False
+    stops_work: bool = False
 
     def statuses_among(self, asked: Sequence[str]) -> list[str]:
         """Which of a filter's statuses it changes. A misspelt one stays in, for the queue to refuse."""
@@ -21,8 +22,8 @@ class Command:
         return [status for status in asked if status in self.statuses or status not in VISIBLE]
 
 
-CANCEL = Command("cancel_job", UNFINISHED)
-TERMINATE = Command("terminate_job", UNFINISHED)
+CANCEL = Command("cancel_job", UNFINISHED, stops_work=True)
+TERMINATE = Command("terminate_job", UNFINISHED, stops_work=True)
 REANIMATE = Command("reanimate_job", (FAILED, *FINISHED), (TERMINATED,), starts_work=True)
 RUN_NOW = Command("run_now", QUEUED, starts_work=True)
 UPDATE = Command("update_jobs", (*QUEUED, *FINISHED))

@@ -22,6 +22,7 @@ class Snapshot:
         self.filter = filter
         self.count = 0
         self.newest: list[Seen] = []
+        self._offsets: list[int] = []
         self._hash = hashlib.sha256()
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
@@ -44,11 +45,10 @@ class Snapshot:
         """Equal only for the same jobs in the same states."""
         return self._hash.hexdigest()
 
-    def batches(self) -> Iterator[list[Seen]]:
-        """Oldest first, for one reader at a time."""
-        self._file.seek(0)
-        for line in self._file:
-            yield [Seen(*each) for each in json.loads(line)]
+    def batches(self, newest_first: bool = False) -> Iterator[list[Seen]]:
+        for offset in reversed(self._offsets) if newest_first else self._offsets:
+            self._file.seek(offset)
+            yield [Seen(*each) for each in json.loads(self._file.readline())]
 
     async def holds_all_of(self, queue: Queue) -> bool:
         """Whether the queue has no job besides these."""
@@ -61,6 +61,7 @@ class Snapshot:
     def _extend(self, jobs: Sequence[Seen]) -> None:
         for start in range(0, len(jobs), BATCH):
             line = json.dumps(jobs[start : start + BATCH]).encode() + b"\n"
+            self._offsets.append(self._file.tell())
             self._file.write(line)
             self._hash.update(line)
         self.count += len(jobs)

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 from typer import Option
 
 import jobqueue
+from jobqueue.admin.names import name_meant
 from jobqueue.cli.batches import Checkpoint, store
-from jobqueue.cli.common import Common, JobName
+from jobqueue.cli.common import Common, JobName, wait
 from jobqueue.cli.errors import Failure, Usage
 from jobqueue.cli.job_file import BadLine, entries
 from jobqueue.cli.job_options import New, to_options
@@ -46,6 +47,8 @@ def add(
         raise Usage("--resume goes with --file")
     with common.open() as queue:
         others = queue.queues()
+        if "name" in options:
+            options["name"] = wait(name_meant(queue.aio, options["name"]))
         if file is None:
             _add_one(queue, options, common.json)
         else:

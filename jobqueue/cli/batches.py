@@ -12,10 +12,11 @@ from typing import Self
 
 import jobqueue
 from jobqueue.cli.errors import Failure
-from jobqueue.cli.output import complain, progress_bar
+from jobqueue.cli.output import complain, note, progress_bar
 from jobqueue.model.wording import counted
 
 _BATCH = 1000
+_STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _TOKEN = re.compile(r"([0-9a-f]{16})-([0-9a-f]{8})-([0-9]{1,10})")
 
 
@@ -55,6 +56,8 @@ def store(
             said += f", and perhaps some up to line {lines[sent - 1]}"
         return f"{said}. To add the rest and none twice, repeat the command with --resume {replace(start, done=done)}"
 
+    if len(jobs) - done > _BATCH:  # A kill or a lost terminal leaves no chance to say so later.
+        note(f"If this is cut short, repeat the command with --resume {start}")
     try:
         with _held_signals() as signals, progress_bar("Adding", len(jobs)) as advance:
             while done < len(jobs):
@@ -83,7 +86,9 @@ def _held_signals() -> Iterator[list[int]]:
         if len(received) > 1:
             raise KeyboardInterrupt
 
-    before = {number: signal.signal(number, hold) for number in (signal.SIGINT, signal.SIGTERM)}
+    before = {
+        number: signal.signal(number, hold) for number in _STOPS if signal.getsignal(number) is not signal.SIG_IGN
+    }
     try:
         yield received
     finally:

@@ -50,7 +50,7 @@ def left_to_application(level: str | None) -> Iterator[None]:
     if untouched:
         root.setLevel((level or "info").upper())
     fallback = _stderr(_LAYOUT)
-    fallback.addFilter(lambda record: not _has_handler(logging.getLogger(record.name), besides=fallback))
+    fallback.addFilter(lambda record: not _is_handled(record, besides=fallback))
     root.addHandler(fallback)
     _quieten_driver()
 
@@ -61,9 +61,11 @@ def _stderr(layout: str) -> logging.Handler:
     return handler
 
 
-def _has_handler(logger: logging.Logger | None, besides: logging.Handler) -> bool:
+def _is_handled(record: logging.LogRecord, besides: logging.Handler) -> bool:
+    logger: logging.Logger | None = logging.getLogger(record.name)
     while logger is not None:
-        if any(each is not besides and not isinstance(each, logging.NullHandler) for each in logger.handlers):
+        others = (each for each in logger.handlers if each is not besides and not isinstance(each, logging.NullHandler))
+        if any(each.level <= record.levelno for each in others):
             return True
         logger = logger.parent
     return False

@@ -50,7 +50,7 @@ def apply(verb: Verb, selection: Selection, common: Common, filters: Filters, **
             snapshot = wait(Snapshot.take(queue.aio, {**wanted, "status": statuses}))
         else:
             snapshot = Snapshot.of([Seen.of(job) for job in picked])
-        change, matched = Change(command, snapshot, arguments), snapshot.count
+        change, matched = Change(command, snapshot, arguments, shown=False), snapshot.count
         if wanted and not matched:
             _explain_no_match(command, wanted)
         where = f"in the queue {queue.name!r}"
@@ -90,5 +90,5 @@ def _carry_out(queue: "jobqueue.SyncQueue", change: "Change", done: str) -> None
             wait(change.run(queue.aio, advance))
     except (KeyboardInterrupt, jobqueue.JobQueueError):
         if change.changed:
-            note(f"{done} at least {change.changed:,} of {counted(change.snapshot.count)}, oldest first.")
+            note(f"{done} at least {change.changed:,} of {counted(change.snapshot.count)}.")
         raise

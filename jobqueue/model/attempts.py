@@ -12,6 +12,7 @@ from jobqueue.model.document import (
     GONE,
     GONE_KEPT,
     HOOK,
+    ISOLATED_AFTER,
     PARENTS,
     QUEUED,
     RUN,
@@ -23,6 +24,8 @@ from jobqueue.model.document import (
 from jobqueue.model.gates import GROUP_FIELDS, LOCKS, finish, finish_while_running, hide, place, without
 from jobqueue.model.outcomes import UNSTARTED, Outcome, error_doc
 
+# Handed back because `sys.exit` ended the loop. A callback of any job may have called it, so it counts as a death.
+EXITED = Outcome("returned", error=error_doc("SystemExit", "its worker's event loop was exited"))
 _PARTICULAR = frozenset((*LOCKS, "key", "linked", "repeat", "retention", "deaths")) - {"token"}
 # What users read of an attempt's end, as against where the job stands and what it holds.
 _RECORD = frozenset(("status", "due", "failed", "error", "result", "retry_count", "repeat_count"))
@@ -88,7 +91,7 @@ def _end(doc: Doc, outcome: Outcome, now: float) -> Change:
         case "completed":
             return complete(doc, outcome, now)
         case "failed":
-            return fail(doc, outcome, now)
+            return _fail(doc, outcome, now)
         case "terminated" | "cancelled":
             return _record(finish(doc, outcome.kind, now), outcome.kind, outcome, now)
         case "rescheduled":
@@ -96,15 +99,29 @@ def _end(doc: Doc, outcome: Outcome, now: float) -> Change:
             change = _wait(doc, WAITING, due, now)
             change.to_back = "group" not in doc
             return change
+        case "returned" if outcome.error is not None:
+            return after_death(doc, outcome, False, now)
         case "returned":
-            return hand_back(doc, now).announce(
+            return _hand_back(doc, now).announce(
                 "", log_entry("returned", "handed back by a worker that was stopping", now)
             )
         case "unstarted":
-            return hand_back(doc, now).also({"process_count": doc["process_count"] - 1})
+            return _hand_back(doc, now).also({"process_count": doc["process_count"] - 1})
 
 
-def hand_back(doc: Doc, now: float) -> Change:
+def after_death(doc: Doc, cause: Outcome, to_blame: bool, now: float) -> Change:
+    """An active job whose worker has died. One that was isolated is always to blame."""
+    assert cause.error is not None
+    died = {**doc, "deaths": doc.get("deaths", 0) + 1}
+    if to_blame or died["deaths"] > ISOLATED_AFTER:
+        change = _fail(died, cause, now)
+    else:
+        entry = log_entry("stalled", f"{cause.error['message']}; no retry is used", now)
+        change = _hand_back(died, now).announce("", entry)
+    return change.also({"deaths": died["deaths"]}) if change.set["status"] in QUEUED else change
+
+
+def _hand_back(doc: Doc, now: float) -> Change:
     return _wait(doc, WAITING, doc["due"], now)
 
 
@@ -124,7 +141,7 @@ def supersede(doc: Doc, outcome: Outcome, now: float) -> Change:
     return _record(finish(doc, CANCELLED, now), CANCELLED, ending, now)
 
 
-def fail(doc: Doc, outcome: Outcome, now: float) -> Change:
+def _fail(doc: Doc, outcome: Outcome, now: float) -> Change:
     if has_retries(doc):
         used = doc.get("retry_count", 0)
         delay = retry_delay(doc, used) if outcome.delay is None else outcome.delay

@@ -5,8 +5,8 @@ and a process runs one suspect at a time. After `ISOLATED_AFTER`, the process is
 """
 
 from jobqueue.model import attempts, hooks
-from jobqueue.model.change import Change, log_entry
-from jobqueue.model.document import ACTIVE, HOOK, ISOLATED_AFTER, QUEUED, Doc, option
+from jobqueue.model.change import Change
+from jobqueue.model.document import ACTIVE, HOOK, QUEUED, Doc, option
 from jobqueue.model.outcomes import RETURNED, Outcome, error_doc
 
 STALLED = Outcome("failed", error=error_doc("JobStalled", "the worker stopped renewing its lease"))
@@ -26,21 +26,11 @@ def was_alone(doc: Doc) -> bool:
 
 def stall(doc: Doc, now: float) -> Change:
     """The next state of a job whose lease has ended."""
-    deaths = doc.get("deaths", 0) + 1
-    died = {**doc, "deaths": deaths}
-    to_blame = was_alone(doc) or deaths > ISOLATED_AFTER
-    if doc["gate"] == HOOK:
-        change = attempts.release(died, RETURNED, now)
-        if doc["status"] not in QUEUED and "removed" not in doc:
-            change = hooks.after_death(died, change, now)
-    elif doc["status"] != ACTIVE:
-        change = attempts.release(doc, RETURNED, now)
+    if doc["status"] == ACTIVE:
+        # Without retries a job must never start twice.
+        change = attempts.after_death(doc, STALLED, was_alone(doc) or not option(doc, "retry_max"), now)
     else:
-        if to_blame or not option(doc, "retry_max"):  # Without retries a job must never start twice.
-            change = attempts.fail(died, STALLED, now)
-        else:
-            entry = log_entry("stalled", "its worker stopped renewing its lease; no retry is used", now)
-            change = attempts.hand_back(died, now).announce("", entry)
-        if change.set["status"] in QUEUED:
-            change.set["deaths"] = deaths
+        change = attempts.release(doc, RETURNED, now)
+        if doc["gate"] == HOOK and doc["status"] not in QUEUED and "removed" not in doc:
+            change = hooks.after_death(doc, change, now)
     return change.also({}, "beside")

@@ -26,6 +26,8 @@ def close(doc: Doc, now: float) -> Change:
 
 def after_run(doc: Doc, at_rest: Change, outcome: Outcome, now: float) -> Change:
     """`at_rest` brings the job back to where its hook is owed."""
+    if outcome.kind == "returned" and outcome.error is not None:
+        return after_death(doc, at_rest, now)
     if outcome.error is None:
         return _closed(doc, at_rest, now) if outcome.kind == "completed" else at_rest
     failures, cause = doc.get("hook_failures", 0), f"{outcome.error['type']}: {outcome.error['message']}"
@@ -38,10 +40,9 @@ def after_run(doc: Doc, at_rest: Change, outcome: Outcome, now: float) -> Change
 
 
 def after_death(doc: Doc, at_rest: Change, now: float) -> Change:
-    """`doc` counts this death already."""
-    if doc["deaths"] > ISOLATED_AFTER:
+    if (deaths := doc.get("deaths", 0) + 1) > ISOLATED_AFTER:
         return _logged(_closed(doc, at_rest, now), "on_cancel is given up: its worker died each time", now)
-    return _logged(at_rest.also({"deaths": doc["deaths"]}), "its worker died during on_cancel", now)
+    return _logged(at_rest.also({"deaths": deaths}), "its worker died during on_cancel", now)
 
 
 def _closed(doc: Doc, at_rest: Change, now: float) -> Change:

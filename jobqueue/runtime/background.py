@@ -12,7 +12,7 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from jobqueue.model.errors import InvalidConfig, QueueUnavailable
-from jobqueue.runtime import event_loops
+from jobqueue.runtime import event_loops, greenlets
 from jobqueue.runtime.clock import monotonic
 from jobqueue.runtime.fork import after_fork, is_uwsgi_master, notice_fork
 
@@ -31,14 +31,28 @@ def _new_loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
-class _LoopThread(threading.Thread):
-    def __init__(self, name: str) -> None:
-        super().__init__(name=name, daemon=True)
-        self.loop = _new_loop()
+class _LoopThread:
+    def __init__(self, name: str, real: bool) -> None:
+        self._name = name
+        self._real = real and greenlets.is_patched()
         self.ended = False
+        if not self._real:
+            self.loop = _new_loop()
 
-    def run(self) -> None:
+    def start(self) -> None:
+        if self._real:
+            greenlets.start_real_thread(self._run, lambda: hasattr(self, "loop"))
+        else:
+            threading.Thread(target=self._run, name=self._name, daemon=True).start()
+
+    def discard(self) -> None:
+        if not self._real:
+            self.loop.close()
+
+    def _run(self) -> None:
         try:
+            if self._real:
+                self.loop = _new_loop()  # Its selector belongs to the thread that makes it.
             while True:
                 # asyncio hands these to the task's caller, and then lets them end the loop as well.
                 with contextlib.suppress(SystemExit, KeyboardInterrupt):
@@ -48,9 +62,10 @@ class _LoopThread(threading.Thread):
 
 
 class Background:
-    """Starts on first use, and afresh in a forked child."""
+    """Starts on first use, and afresh in a forked child. A `real` one is no greenlet under gevent."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, real: bool = False) -> None:
+        self._real = real
         self._name = name
         self._lock = threading.Lock()
         self._thread: _LoopThread | None = None
@@ -103,19 +118,19 @@ class Background:
         notice_fork()
         if (thread := self._thread) is not None and not thread.ended:
             return thread
-        fresh = _LoopThread(self._name)
+        fresh = _LoopThread(self._name, self._real)
         # Nothing waits under the lock: gevent may have patched since it was made, and would switch there.
         with self._lock:
             if first := self._thread is thread:
                 self._thread = fresh
         if not first:
-            fresh.loop.close()
+            fresh.discard()
             return self._started()
         try:
             fresh.start()
         except RuntimeError:
             self._thread = None
-            fresh.loop.close()
+            fresh.discard()
             raise
         return fresh
 
@@ -162,4 +177,4 @@ def _overdue(timeout: float) -> QueueUnavailable:
 
 
 blocking_calls = Background("jobqueue-calls")
-keeper = Background("jobqueue-keeper")
+keeper = Background("jobqueue-keeper", real=True)

@@ -23,6 +23,7 @@ def new_event_loop() -> asyncio.AbstractEventLoop:
 def adopt(loop: asyncio.AbstractEventLoop) -> None:
     """Fit a loop, which may be the application's, for the driver. Most need nothing."""
     unfreeze(loop)
+    greenlets.mend_driver_tls()
     main = threading.main_thread()
     if threading.current_thread() is not main or not main.is_alive():
         outlast_main_thread(loop)

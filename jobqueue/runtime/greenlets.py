@@ -5,12 +5,27 @@ import os
 import selectors
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 
 def is_patched() -> bool:
     monkey = sys.modules.get("gevent.monkey")
     return monkey is not None and bool(monkey.is_module_patched("threading"))
+
+
+def start_real_thread(function: Callable[[], None], has_started: Callable[[], bool]) -> None:
+    """For work that must go on while a greenlet does not yield."""
+    original = sys.modules["gevent.monkey"].get_original
+    original("_thread", "start_new_thread")(function, ())
+    while not has_started():
+        original("time", "sleep")(0.001)
+
+
+def mend_driver_tls() -> None:
+    """If PyMongo was imported before gevent patched `ssl`, the class that it kept calls itself without end."""
+    if is_patched() and (context := sys.modules.get("pymongo.ssl_context")) is not None:
+        vars(context)["SSLContext"] = sys.modules["ssl"].SSLContext
 
 
 def new_event_loop() -> asyncio.AbstractEventLoop:

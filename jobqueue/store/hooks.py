@@ -22,8 +22,10 @@ async def known_since(store: Store) -> dict[str, float]:
 async def register(store: Store, declared: Mapping[str, float]) -> None:
     """Record when hooks were declared, unless they were known earlier."""
     known = await known_since(store)
-    if not known:
-        declared = {**declared, **dict.fromkeys(await _names_whose_hook_has_run(store), 0.0)}
+    if not known and (earlier := await _names_whose_hook_has_run(store)):
+        # Unless another worker has recorded a hook meanwhile, and closed those jobs itself.
+        known = await known_since(store)
+        declared = declared if known else {**declared, **dict.fromkeys(earlier, 0.0)}
     for name, since in sorted(declared.items(), key=lambda item: item[1]):
         if since < known.get(name, math.inf):
             await _lower(store, _PREFIX + name, since)

@@ -1,6 +1,7 @@
 """Stored schedules."""
 
 from jobqueue.model.document import LAST_INSTANT, Doc
+from jobqueue.model.durations import LONGEST
 from jobqueue.store import schema
 from jobqueue.store.revisions import revise
 from jobqueue.store.store import Store
@@ -8,7 +9,7 @@ from jobqueue.store.store import Store
 PREFIX = "schedule:"
 
 # A deleted schedule stays for a while with this timing, so that a late write finds its `rev` changed.
-_NEVER = {"cron": None, "every": None, "tz": "UTC"}
+_NEVER = {"cron": None, "every": LONGEST + 1.0, "tz": "UTC"}  # No user can give this, and release 0.2 can show it.
 _TOMBSTONE = {"timing": _NEVER, "next": LAST_INSTANT, "catch_up": "none", "overlap": False, "options": {}}
 _TOMBSTONE_KEPT = 3600.0
 

@@ -35,6 +35,7 @@ class Setup:
         self._store = store
         self._flight = SingleFlight(self._run)
         self._began = -math.inf
+        self._writes_until = -math.inf
         self._hidden_locks: set[str] = set()  # These still refuse duplicates.
 
     async def run(self) -> None:
@@ -44,6 +45,7 @@ class Setup:
         """Wait however long the locks take to build, and wake the jobs that a restore left waiting for nothing."""
         from jobqueue.store.stranded import wake_after_restore  # It is built on the store, which holds this.
 
+        self._writes_until = math.inf
         while True:
             try:
                 await self.run()
@@ -51,6 +53,9 @@ class Setup:
             except StillBuilding as error:
                 log.warning("%s", error)
         await wake_after_restore(self._store)
+
+    def note_write(self) -> None:
+        self._writes_until = max(self._writes_until, monotonic() + _RECHECK_AFTER)
 
     def run_soon(self) -> None:
         """In the background, unless it has just run."""
@@ -64,6 +69,8 @@ class Setup:
 
     async def replace(self, index: str) -> None:
         """Rebuild an index that a query could not use. Only a lock is waited for."""
+        if monotonic() > self._writes_until:
+            return  # A reader builds nothing: during a restore, a unique index would refuse the jobs still to come.
         if index not in schema.LOCK_NAMES:
             self.run_soon()
         elif not self._is_known_hidden(index):

@@ -167,6 +167,7 @@ class Store:
     async def prepare(self, *, verify: bool = False) -> None:
         """Also create what a write needs; with `verify`, any index that has gone since. Safe in many processes."""
         await self.open()
+        self.setup.note_write()
         if verify:
             await self.setup.run_for_a_worker()
         elif not self.prepared:

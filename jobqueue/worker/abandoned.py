@@ -30,6 +30,7 @@ log = logging.getLogger("jobqueue")
 
 LEAST_CAP = 20
 _LOOK_EVERY = 0.05
+_BURST = 3.0  # Many attempts that fail together may each leave a short call behind.
 _IDLE_AFTER = 30.0
 _UNHEALTHY_AFTER = 300.0
 _EXIT_PATIENCE = 2.0
@@ -51,8 +52,8 @@ class Abandoned:
         self.holds_up_jobs = runs_again or not self._doc.keys().isdisjoint(("holds", "solo", "seats", "key"))
 
     @property
-    def running(self) -> int:
-        return sum(is_running() for is_running in self.attempt.left_running)
+    def running(self) -> bool:
+        return any(is_running() for is_running in self.attempt.left_running)
 
     async def keep(self) -> None:
         backoff, renewed = Backoff("keeping the job of an abandoned handler"), 0.0
@@ -113,7 +114,7 @@ class AbandonedWork:
     def add(self, attempt: Attempt, outcome: Outcome, on_release: Callable[[], None]) -> None:
         """`on_release` is called on the keeper's loop."""
         doc, work = attempt.doc, Abandoned(self._backend, attempt, outcome, self._lease)
-        log.error("the handler of job %s (%s) did not stop, and is abandoned", doc["_id"], doc.get("name"))
+        log.error("work of job %s (%s) outlasts its attempt, and is abandoned", doc["_id"], doc.get("name"))
         self._mine.add(work)
         _in_process.add(work)
 
@@ -127,15 +128,19 @@ class AbandonedWork:
 
         contextvars.Context().run(keeper.submit, keep())
 
-    def is_at_cap(self) -> bool:
-        return bool(_in_process) and sum(each.running for each in list(_in_process)) >= max(self._slots(), LEAST_CAP)
+    def is_at_cap(self, older_than: float = 0) -> bool:
+        cap = max(self._slots(), LEAST_CAP)
+        return (
+            len(_in_process) >= cap and sum(monotonic() - each.since >= older_than for each in list(_in_process)) >= cap
+        )
 
     def has(self, name: str | None) -> bool:
         return any(each.attempt.doc.get("name") == name for each in list(self._mine))
 
     def is_worth_waiting_for(self) -> bool:
         """For a worker that would stop for want of work."""
-        return any(each.holds_up_jobs and monotonic() - each.since < _IDLE_AFTER for each in list(self._mine))
+        recent = [each for each in list(self._mine) if monotonic() - each.since < _IDLE_AFTER]
+        return bool(recent) and (self.is_at_cap() or any(each.holds_up_jobs for each in recent))
 
     def problems(self) -> list[str]:
         found = [
@@ -143,7 +148,7 @@ class AbandonedWork:
             for each in list(self._mine)
             if each.holds_up_jobs and monotonic() - each.since > _UNHEALTHY_AFTER
         ]
-        return ["too many abandoned handlers are still running"] * self.is_at_cap() + found
+        return ["too many abandoned handlers are still running"] * self.is_at_cap(_BURST) + found
 
     async def stop(self) -> None:
         """End what can be ended, and let go of those jobs."""

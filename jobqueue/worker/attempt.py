@@ -5,19 +5,20 @@ import contextlib
 import functools
 import inspect
 import math
+import sys
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from jobqueue.model import outcomes
-from jobqueue.model.attempts import has_retries
+from jobqueue.model.attempts import EXITED, has_retries
 from jobqueue.model.document import HOOK, Doc, option
 from jobqueue.model.durations import describe
 from jobqueue.model.errors import JobStopped, JobTimeout
 from jobqueue.model.job import Job, Link, SyncJob, running_job
 from jobqueue.model.outcomes import Outcome
 from jobqueue.runtime.clock import monotonic
-from jobqueue.runtime.tasks import call_in
+from jobqueue.runtime.tasks import call_in, spawn
 from jobqueue.store.ranges.board import Lease
 from jobqueue.store.store import Store
 from jobqueue.telemetry import tracing
@@ -48,6 +49,11 @@ class Workshop:
     on_end: Callable[["Attempt", Outcome, BaseException | None], None]
     is_closing: Callable[[], bool]
     traced: bool = False
+
+
+async def _loop_was_exited() -> bool:
+    """In a task of its own, this sees the exception on account of which the loop is being closed."""
+    return isinstance(sys.exception(), SystemExit)
 
 
 class Attempt(Link, Owner):
@@ -93,6 +99,8 @@ class Attempt(Link, Owner):
             self._in_handler = False
             if self.ended:
                 return
+            if self.subtasks is not None:
+                self.subtasks.after_failure(error)
             if self._stop is None and isinstance(error, asyncio.CancelledError) and shop.is_closing():
                 self._stop = JobStopped("the event loop is closing")
             # Once it is stopped, only an `around` that has seen the timeout can choose another outcome.
@@ -102,6 +110,8 @@ class Attempt(Link, Owner):
             self._in_handler = False
             if self._stop is not None:
                 if not self.ended:
+                    if self.subtasks is not None:
+                        self.subtasks.after_failure(self._stop)
                     await self._fail(self._stop)
             else:
                 if self.is_hook:
@@ -254,10 +264,9 @@ class Attempt(Link, Owner):
         return self.block(self._reports().write(*values) if request == "report" else self.parents(*values))
 
     async def _fail(self, error: BaseException) -> None:
-        if self.subtasks is not None:
-            self.subtasks.note_awaited(with_subprocesses=False)
         if error is self._stop and not isinstance(error, JobTimeout):
-            return await self._wind_down(outcomes.RETURNED)
+            exited = self._shop.is_closing() and await spawn(_loop_was_exited())
+            return await self._wind_down(EXITED if exited else outcomes.RETURNED)
         if self.is_hook:
             log_fault("on_cancel", self.doc, error)
         outcome = error.__dict__.get("jobqueue_outcome") or getattr(type(error), "jobqueue_outcome", None)
@@ -298,7 +307,7 @@ class Attempt(Link, Owner):
         if (child := self._child) is not None:
             child.kill()
         if self.subtasks is not None and self._in_handler:
-            self.subtasks.note_awaited(with_subprocesses=True)
+            self.subtasks.note_awaited()
         if self._inner is not None:
             self._inner.cancel()
         if self._call is not None:

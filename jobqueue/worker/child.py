@@ -115,7 +115,7 @@ def serve(pipe: Connection, log_pipe: Connection, logging_set_up: child_logs.Set
             code, doc = _runner.receive(pipe)
             link = _ParentLink(pipe, doc)
             outcome, error = contextvars.Context().run(_run, pipe, link, code, doc, logs)
-            is_spent = _has_work_left(link.subtasks, failed=error is not None)
+            is_spent = _has_work_left(link.subtasks)
             for stream in (sys.stdout, sys.stderr):
                 if stream is not None:
                     stream.flush()  # The child ends by being killed.
@@ -147,15 +147,18 @@ def _run(
 async def _owned(link: _ParentLink, work: Coroutine[Any, Any, T]) -> T:
     owner.set(link)
     intercept_anyio()
-    return await work
+    try:
+        return await work
+    except BaseException as error:
+        if link.subtasks is not None:
+            link.subtasks.after_failure(error)
+        raise
 
 
-def _has_work_left(subtasks: Subtasks | None, failed: bool) -> bool:
+def _has_work_left(subtasks: Subtasks | None) -> bool:
     """Then the worker kills this child before it lets go of the job."""
     if subtasks is None:
         return False
-    if failed:
-        subtasks.note_awaited(with_subprocesses=False)
     _runner.finish(subtasks.wind_down())
     subtasks.closed = True
     return bool(subtasks.left_running())

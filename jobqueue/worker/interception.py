@@ -79,7 +79,7 @@ class Interception:
 
     def _noted(self, transport: asyncio.SubprocessTransport, protocol: Any) -> Any:
         if (subtasks := _subtasks_of(owner.get())) is not None:
-            subtasks.add(lambda: transport.get_returncode() is None and not self._loop.is_closed())
+            subtasks.add(lambda: transport.get_returncode() is None and not self._loop.is_closed(), transport)
         return transport, protocol
 
 
@@ -102,7 +102,7 @@ def intercept_anyio() -> None:
             finally:
                 running.discard("thread")
 
-        subtasks.add(lambda: bool(running), awaited=True)
+        subtasks.add(lambda: bool(running))
         try:
             return await usual(call, **options)
         finally:

@@ -1,9 +1,13 @@
 """The tasks, threads and subprocesses that an async handler starts, which cancelling its own task does not end."""
 
 import asyncio
+import contextlib
 import contextvars
-from collections.abc import Callable
+import math
+import traceback
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any, TypeAlias
 
 from jobqueue.runtime.clock import monotonic
@@ -12,21 +16,31 @@ IsRunning: TypeAlias = Callable[[], bool]
 AnyFuture: TypeAlias = "asyncio.Future[Any]"
 
 _WIND_DOWN = 0.2  # Most of what was cancelled ends within a turn or two of the loop.
+_BENEFIT_OF_DOUBT = 60.0  # For what the handler may have meant to wait for, or may have meant to last.
 
 
 @dataclass(slots=True, eq=False)
 class _Subtask:
     is_running: IsRunning
-    future: "AnyFuture | None"  # A subprocess has none, nor has a thread of anyio.
+    handle: Any  # A task, a thread's future, a subprocess's transport, or None for a thread of anyio.
     parent: "AnyFuture | None"
     awaited: bool = False
+    owned: bool = False  # It was awaited, and not through `shield`.
+    doubted_until: float = -math.inf
 
     @property
-    def is_cancelled(self) -> bool:
-        future = self.future
-        return future is not None and (
-            future.cancelled() or (isinstance(future, asyncio.Task) and future.cancelling() > 0)
+    def is_task(self) -> bool:
+        return isinstance(self.handle, asyncio.Task)
+
+    @property
+    def is_attached(self) -> bool:
+        cancelled = asyncio.isfuture(self.handle) and (
+            self.handle.cancelled() or (self.is_task and self.handle.cancelling())
         )
+        return bool(self.awaited or cancelled or not self.is_running())
+
+    def counts(self) -> bool:
+        return self.is_running() and (self.is_attached or monotonic() < self.doubted_until)
 
 
 class Subtasks:
@@ -39,40 +53,65 @@ class Subtasks:
         self._all: dict[object, _Subtask] = {}
         self._prune_at = 16
 
-    def add(self, is_running: IsRunning, future: "AnyFuture | None" = None, *, awaited: bool = False) -> None:
+    def add(self, is_running: IsRunning, handle: object = None) -> None:
+        """Without a `handle`, its caller is known to wait for it."""
         if self.closed:
             return
         if len(self._all) >= self._prune_at:
             self._all = {key: each for key, each in self._all.items() if each.is_running()}
             self._prune_at = 2 * len(self._all) + 16
         parent = asyncio.current_task() if asyncio._get_running_loop() else None
-        subtask = _Subtask(is_running, future, parent, awaited)
-        self._all[subtask if future is None else future] = subtask
+        subtask = _Subtask(is_running, handle, parent, awaited=handle is None)
+        self._all[subtask if handle is None else handle] = subtask
 
-    def note_awaited(self, with_subprocesses: bool) -> None:
-        """Call this when the handler fails, and before it is cancelled: it stops waiting then."""
+    def note_awaited(self) -> None:
+        """Call this before the handler is cancelled: it stops waiting then."""
         for each in self._all.values():
-            each.awaited |= with_subprocesses if each.future is None else _has_waiter(each.future)
+            if asyncio.isfuture(each.handle) and (waiters := [name for name in _callbacks(each.handle) if name]):
+                each.awaited = True
+                each.owned |= not any(name.startswith("shield") for name in waiters)
+
+    def after_failure(self, error: BaseException) -> None:
+        """Cancel the tasks that the handler was waiting for, as a `TaskGroup` would."""
+        self.note_awaited()
+        frames = list(_frames(error))
+        in_variables = {id(_handle_of(value)) for frame in frames for value in _values(frame)}
+        waited_for = {id(_handle_of(frame.f_locals.get("self"))) for frame in frames if _waits_for_process(frame)}
+        for each in self._all.values():
+            if id(each.handle) in waited_for:
+                each.awaited = True
+            # A callback of the handler's own is how a task is kept alive once it is left to itself.
+            elif id(each.handle) in in_variables and (
+                not asyncio.isfuture(each.handle) or all(_callbacks(each.handle))
+            ):
+                each.doubted_until = monotonic() + _BENEFIT_OF_DOUBT
+        spared: set[object] = set()
+        for each in self._left():
+            if not each.owned or each.parent in spared:
+                spared.add(each.handle)
+            elif each.is_task and not each.handle.cancelling():
+                each.handle.cancel()
 
     def left_running(self) -> list[IsRunning]:
         """Those that the handler did not detach."""
-        attached: dict[object, bool] = {}
-        for key, each in self._all.items():  # A parent comes before its children.
-            ended = not each.is_running()
-            attached[key] = (ended or each.awaited or each.is_cancelled) and attached.get(each.parent, True)
-        return [each.is_running for key, each in self._all.items() if attached[key] and each.is_running()]
+        return [each.counts for each in self._left()]
 
     async def wind_down(self) -> None:
         until, pause = monotonic() + _WIND_DOWN, 0.0
-        while self.left_running() and monotonic() < until:
+        while self._left() and monotonic() < until:
             await asyncio.sleep(pause)
             pause = min(2 * pause + 0.001, 0.02)
 
     def kill(self) -> None:
-        running = set(self.left_running())
-        for each in list(self._all.values()):
-            if each.is_running in running and isinstance(each.future, asyncio.Task):
-                kill(each.future)
+        for each in self._left():
+            if each.is_task:
+                kill(each.handle)
+
+    def _left(self) -> list[_Subtask]:
+        belongs: dict[object, bool] = {}
+        for key, each in self._all.items():  # A parent comes before its children.
+            belongs[key] = (each.is_attached or each.counts()) and belongs.get(each.parent, True)
+        return [each for key, each in self._all.items() if belongs[key] and each.is_running()]
 
 
 class Owner:
@@ -92,19 +131,44 @@ def is_pending(task: AnyFuture) -> IsRunning:
 
 def kill(task: "asyncio.Task[Any]") -> None:
     """End a task that ignores cancellation, and would keep its loop from closing."""
-    try:
+    with contextlib.suppress(BaseException):  # Its clean-up may raise anything, now that it cannot wait.
         if (coroutine := task.get_coro()) is not None:
             coroutine.close()
-    except BaseException:  # Its clean-up may raise anything, now that it cannot wait.
-        pass
     task.add_done_callback(lambda done: done.cancelled() or done.exception())
     task.cancel()
 
 
-def _has_waiter(future: AnyFuture) -> bool:
-    """Whether a task awaits it, directly or through one of asyncio's functions, such as `gather` or `wait`."""
+def _callbacks(future: Any) -> Iterator[str]:
+    """For each that a waiter has added, directly or through asyncio, its name. For the application's own, ""."""
     for callback, _ in future._callbacks or ():
-        waiting_task = isinstance(getattr(callback, "__self__", None), asyncio.Task | asyncio.TaskGroup)
-        if waiting_task or getattr(getattr(callback, "func", callback), "__module__", None) == "asyncio.tasks":
-            return True
-    return False
+        function = getattr(callback, "func", callback)
+        module = getattr(function, "__module__", None)
+        if module == "asyncio.tasks" or isinstance(
+            getattr(function, "__self__", None), asyncio.Task | asyncio.TaskGroup
+        ):
+            yield function.__qualname__
+        elif module != "asyncio.futures":
+            yield ""
+
+
+def _frames(error: BaseException | None) -> Iterator[FrameType]:
+    for _ in range(10):
+        if error is None:
+            return
+        yield from (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+        error = error.__context__
+
+
+def _values(frame: FrameType) -> Iterator[object]:
+    for value in list(frame.f_locals.values()):
+        yield value
+        if type(value) in (list, tuple, set, dict) and len(value) <= 10_000:
+            yield from [*value, *value.values()] if type(value) is dict else list(value)
+
+
+def _handle_of(value: object) -> object:
+    return vars(value)["_transport"] if type(value) is asyncio.subprocess.Process else value
+
+
+def _waits_for_process(frame: FrameType) -> bool:
+    return frame.f_code.co_qualname in ("Process.wait", "Process.communicate")

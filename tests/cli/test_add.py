@@ -81,3 +81,12 @@ def test_a_batch_whose_answer_was_lost_is_not_added_twice(spawn, cli, sq, proxy,
     assert "this very file" in cli("add", "--file", "other", "--resume", output.split()[-1], code=1).err
     cli(*numbered, "--resume", output.split()[-1])
     assert sq.count_jobs() == 2500
+
+
+def test_the_token_that_is_printed_first_adds_no_job_twice(cli, sq, numbered):
+    cli(*numbered, "--resume", cli(*numbered).err.split()[-1])
+    assert sq.count_jobs() == 2500
+
+
+def test_a_typed_name_is_trimmed(cli, sq):
+    assert cli("add", "send ", "--json").json["name"] == "send"

@@ -93,3 +93,18 @@ def test_a_damaged_job_does_not_pass_for_one_that_changed(cli, sq, add, server):
         jobs.update_one({"_id": job.id}, {"$set": {"priority": "urgent"}})
     assert sq.get_job(job).status == "terminated"
     assert "changed meanwhile" not in cli("remove", job.id).err
+
+
+@pytest.mark.parametrize("verb", ["cancel", "remove"])
+def test_a_job_does_not_escape_by_starting(cli, sq, add, verb):
+    jobs = [add(repeat=True, repeat_delay=0) for _ in range(20)]
+    with sq.worker(lambda job: None, concurrency=10):
+        assert cli(verb, *(job.id for job in jobs), "--json").json["changed"] == 20
+        assert sq.count_jobs(status=["waiting", "active"]) == 0
+
+
+def test_removing_a_parent_does_not_spare_its_counted_children(cli, sq, add):
+    parent = add()
+    sq.add_jobs([sq.create_job(depends_on=[parent]) for _ in range(1100)])
+    assert cli("remove", "--status", "waiting", "--yes", "--json").json["changed"] == 1101
+    assert sq.count_jobs() == 0

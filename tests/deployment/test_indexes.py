@@ -109,3 +109,11 @@ async def assert_set_up(q, calls):
     async with q.worker(calls.handler):
         await assert_ran_once(q, await add(q, unique="k"), calls)
     await until(lambda: has_every_index(q))
+
+
+async def test_reading_builds_no_index_as_a_restore_may_be_under_way(q, documents, connect, url):
+    await add(q, 2, group="g")
+    documents.drop_indexes()
+    reader = connect(url)
+    await asyncio.gather(reader.summary(), reader.lanes(), reader.held_groups(), reader.find_jobs(status="waiting"))
+    assert list(documents.index_information()) == ["_id_"]

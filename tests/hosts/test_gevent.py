@@ -48,3 +48,22 @@ def test_the_worker_command_runs_an_application_that_patches(application, spawn,
     job = sq.add_job(sq.create_job(name="query", data={"number": 7}))
     spawn("jobqueue", "worker", "app:queue", "--until-idle", "--executor", executor).finish(30)
     assert sq.get_job(job).result == 7
+
+
+def test_a_handler_that_does_not_yield_keeps_its_job(application, spawn, sq):
+    application(OPENING + "queue.task(name='block')(lambda: monkey.get_original('time', 'sleep')(5))")
+    job = sq.add_job(sq.create_job(name="block"))
+    with sq.worker(print, names=["none"], master_interval=0.2):
+        output = spawn("jobqueue", "worker", "app:queue", "--until-idle", "--lease", "1", "--no-master").finish(40)
+    assert "Traceback" not in output
+    assert (sq.get_job(job).status, sq.get_job(job).process_count) == ("completed", 1)
+
+
+def test_tls_works_when_gevent_patches_after_the_import(script, new_server):
+    source = """
+        from jobqueue import SyncQueue
+        queue = SyncQueue(NAME)
+        from gevent import monkey; monkey.patch_all()
+        print(queue.add_job(queue.create_job()).status)
+    """
+    assert script(source, env={"JOBQUEUE_URL": new_server("secure").url}).endswith("waiting\n")

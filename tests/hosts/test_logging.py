@@ -44,8 +44,9 @@ def logged(application, spawn, sq):
         ("logging.getLogger('shop').addHandler(own)", ["OWN"], ["20"], ["20"]),
         ("def in_task(): logging.config.dictConfig(ROOT)", ["OWN"], ["OWN"], ["20"]),
         ("def in_task(): logging.info('sets up the root logger if nobody has')", ["20"], ["20"], ["20"]),
+        ("own.setLevel('ERROR'); logging.root.addHandler(own)", ["20"], ["20"], []),
     ],
-    ids=["basicConfig", "dictConfig", "one logger", "late", "none"],
+    ids=["basicConfig", "dictConfig", "one logger", "late", "none", "errors only"],
 )
 def test_it_wins_and_each_line_is_logged_once(logged, set_up, task, failure, start):
     assert logged(set_up) == [task, failure, start]

@@ -14,6 +14,9 @@ async def handler(job):
     os.write(STARTS, f"{job.id}\n".encode())
     if job.data:
         await asyncio.sleep(job.data)
+    if job.name == "exiter":
+        asyncio.get_running_loop().call_soon(sys.exit, 9)
+        await asyncio.sleep(100)
     if job.name == "killer":
         os._exit(9)
 

@@ -6,6 +6,7 @@ import contextlib
 import signal
 import sys
 import threading
+import types
 
 import pytest
 from starlette.concurrency import run_in_threadpool
@@ -76,14 +77,23 @@ async def shielded(block):
 
 
 async def in_wait(block):
-    await asyncio.wait([asyncio.create_task(until(block.is_set, 60))])
+    await asyncio.wait([asyncio.create_task(asyncio.to_thread(block.wait))])
+
+
+async def awaited_later(block):
+    tasks = [asyncio.create_task(until(block.is_set, 60))]
+    await asyncio.sleep(60)
+    await asyncio.gather(*tasks)
+
+
+async def polled(block):
+    task = asyncio.create_task(asyncio.to_thread(block.wait))
+    while not task.done():
+        await asyncio.sleep(0.05)
 
 
 async def beside_a_failure(block):
-    async def fail():
-        raise KeyError
-
-    await asyncio.gather(asyncio.to_thread(block.wait), fail())
+    await asyncio.gather(asyncio.to_thread(block.wait), fails())
 
 
 async def own_timeout(block):
@@ -105,7 +115,20 @@ async def deaf(block):
 
 
 @pytest.mark.parametrize(
-    "work", [own_pool, in_anyio, shielded, in_wait, beside_a_failure, own_timeout, subprocess, deaf, "def"]
+    "work",
+    [
+        own_pool,
+        in_anyio,
+        shielded,
+        in_wait,
+        awaited_later,
+        polled,
+        beside_a_failure,
+        own_timeout,
+        subprocess,
+        deaf,
+        "def",
+    ],
 )
 async def test_every_kind_of_work_keeps_the_group_for_longer_than_a_lease(q, unstick, work):
     started = []
@@ -189,6 +212,46 @@ async def test_a_detached_task_holds_nothing(q, unstick, ending, caplog):
     assert "abandoned" not in caplog.text
     unstick.set()
     await asyncio.wait(detached)
+
+
+async def fails():
+    raise KeyError
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        lambda work: asyncio.gather(fails(), *work),
+        lambda work: asyncio.wait([asyncio.create_task(each) for each in work]),
+    ],
+    ids=["gather", "wait"],
+)
+async def test_tasks_that_a_failed_handler_was_waiting_for_are_cancelled(q, wait, caplog):
+    async def handler(job):
+        if not job.retry_count:
+            await wait([forever(job) for _ in range(30)])
+
+    job = await add(q, timeout=0.3)
+    await q.process(handler, until_idle=True)
+    assert (await q.get_job(job)).status == "completed"
+    assert "abandoned" not in caplog.text
+
+
+async def test_a_subprocess_that_jobs_share_holds_up_no_retry(q):
+    shared = types.SimpleNamespace()
+
+    async def start_once():
+        shared.helper = await asyncio.create_subprocess_exec("cat", stdin=asyncio.subprocess.PIPE)
+
+    async def handler(job):
+        if not job.retry_count:
+            await start_once()
+            await forever(job)
+
+    job = await add(q, timeout=1)
+    await q.process(handler, until_idle=True)
+    assert ((await q.get_job(job)).status, shared.helper.returncode) == ("completed", None)
+    await shared.helper.communicate(b"\n")
 
 
 async def test_at_the_cap_no_more_threads_are_started_and_health_fails(q, unstick):

@@ -125,6 +125,16 @@ async def test_a_hook_that_kills_its_worker_is_given_up_and_costs_other_hooks_no
     assert not any("given up" in entry.message for entry in (await q.get_job(other)).log)
 
 
+async def test_an_exit_from_a_callback_is_a_death_and_no_free_hand_back(q, mortal):
+    job = await add(q, name="exiter", retry_max=0)
+
+    async def is_over():
+        return (await q.get_job(job)).status == "terminated"
+
+    assert await supervise(lambda: mortal(on_cancel=None), is_over) <= 4
+    assert (await q.get_job(job)).error.type == "SystemExit"
+
+
 async def leave():
     await asyncio.sleep(0)
     sys.exit(2)

@@ -87,3 +87,10 @@ async def test_a_schedule_whose_task_could_never_take_its_data_is_refused(q, dat
             await call
     assert await q.schedules() == []
     assert (await q.schedule("new", every="1h", data={"x": 1})).options == {"name": "new", "data": {"x": 1}}
+
+
+async def test_an_edit_that_its_task_could_never_take_is_refused(q):
+    job = await q.task(name="new")(lambda x: None).enqueue(1)
+    with pytest.raises(InvalidJob, match="no parameter 'y'"):
+        await q.update_job(job, data={"y": 1})
+    assert (await q.update_job(job, data={"x": 2})).data == {"x": 2}
