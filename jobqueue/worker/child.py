@@ -1,7 +1,6 @@
 """The inside of a child process of `executor="process"`."""
 
 import asyncio
-import concurrent.futures
 import contextlib
 import contextvars
 import functools
@@ -21,6 +20,7 @@ from jobqueue.model import outcomes, reports
 from jobqueue.model.document import Doc
 from jobqueue.model.errors import JobStopped
 from jobqueue.model.job import Job, Link, SyncJob
+from jobqueue.runtime.executors import in_daemon_thread
 from jobqueue.worker import child_logs
 from jobqueue.worker.interception import Interception, intercept_anyio
 from jobqueue.worker.invoke import invoke
@@ -93,8 +93,12 @@ class _Runner:
     def receive(self, pipe: Connection) -> Any:
         """Wait for the next job. Tasks that handlers have detached go on meanwhile."""
         if self.loop is not None and asyncio.all_tasks(self.loop):
-            return self.loop.run_until_complete(self.loop.run_in_executor(_waiting, pipe.recv))
+            return self.loop.run_until_complete(self._receive_aside(pipe))
         return pipe.recv()
+
+    @staticmethod
+    async def _receive_aside(pipe: Connection) -> Any:
+        return await in_daemon_thread(pipe.recv)
 
     @staticmethod
     async def _intercept() -> None:
@@ -102,7 +106,6 @@ class _Runner:
 
 
 _runner = _Runner()
-_waiting = concurrent.futures.ThreadPoolExecutor(1)
 
 
 def serve(pipe: Connection, log_pipe: Connection, logging_set_up: child_logs.SetUp, uses_uvloop: bool) -> None:

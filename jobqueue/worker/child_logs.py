@@ -65,7 +65,7 @@ def _portable(value: Any) -> Any:
 def receive(pipe: Connection) -> threading.Thread:
     def run() -> None:
         with pipe, contextlib.suppress(EOFError, OSError):
-            while True:
+            while pipe.poll(None):  # Unlike a read, this lets gevent switch.
                 message = pipe.recv_bytes()
                 with contextlib.suppress(Exception):  # One record that cannot be read or written ends no other.
                     record = logging.makeLogRecord(pickle.loads(message))

@@ -34,8 +34,8 @@ class _Subtask:
 
     @property
     def is_attached(self) -> bool:
-        cancelled = asyncio.isfuture(self.handle) and (
-            self.handle.cancelled() or (self.is_task and self.handle.cancelling())
+        cancelled = (
+            self.handle.cancelling() if self.is_task else asyncio.isfuture(self.handle) and self.handle.cancelled()
         )
         return bool(self.awaited or cancelled or not self.is_running())
 

@@ -93,7 +93,12 @@ async def polled(block):
 
 
 async def beside_a_failure(block):
-    await asyncio.gather(asyncio.to_thread(block.wait), fails())
+    async def fail_later():
+        await until(lambda: began)
+        raise KeyError
+
+    began = []
+    await asyncio.gather(asyncio.to_thread(lambda: began.append(1) or block.wait()), fail_later())
 
 
 async def own_timeout(block):

@@ -61,8 +61,12 @@ class Proxy:
         `matches` is a command's name or a predicate on the command. The connection is then closed, or with
         `silent` left open.
         """
-        predicate = matches if callable(matches) else lambda command: next(iter(command)) == matches
-        drop = Drop(predicate, silent)
+
+        def is_named(command):
+            is_probe = str(command.get("insert")).endswith(".meta")  # Setting a queue up inserts one.
+            return next(iter(command)) == matches and not is_probe
+
+        drop = Drop(matches if callable(matches) else is_named, silent)
         self._call(lambda: self._drops.append(drop))
         return drop
 
