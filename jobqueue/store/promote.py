@@ -25,10 +25,12 @@ async def earliest(store: Store, gates: Sequence[str], *, boards: bool = False) 
     return {first["gate"]: first["at"] if isinstance(first["at"], int | float) else 0 for first in firsts}
 
 
-async def overdue(store: Store, gates: Sequence[str], until: float, most: int, since: float = -math.inf) -> list[Doc]:
+async def overdue(
+    store: Store, gates: Sequence[str], until: float, most: int, since: float = -math.inf, fields: Doc = SLIM
+) -> list[Doc]:
     return await store.find(
         {"gate": {"$in": gates}, "at": {"$gte": since, "$lte": until}},
-        SLIM,
+        fields,
         sort=[("at", 1), ("priority", 1), ("seq", 1)],
         limit=most,
         hint="deadline",

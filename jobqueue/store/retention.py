@@ -1,4 +1,7 @@
-"""Hiding jobs whose retention has ended, and deleting those that nothing needs any more."""
+"""Hiding jobs whose retention has ended, and deleting those that nothing needs any more.
+
+This must keep up with a queue at full speed, so only the jobs that need a decision are read whole.
+"""
 
 import math
 from collections.abc import Awaitable, Callable, Sequence
@@ -6,7 +9,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from pymongo import DeleteMany
 
 from jobqueue.model.change import Change
-from jobqueue.model.document import CLOSED, DONE, ENDED, GONE, GONE_KEPT, Doc, option
+from jobqueue.model.document import CLOSED, COMPLETED, DONE, ENDED, GONE, GONE_KEPT, Doc, option
 from jobqueue.model.gates import PRIVATE, hide
 from jobqueue.model.hooks import KEPT_PAST_RETENTION, is_owed
 from jobqueue.runtime.clock import monotonic
@@ -15,12 +18,15 @@ from jobqueue.store import hooks
 from jobqueue.store.promote import overdue
 from jobqueue.store.settle import settle
 from jobqueue.store.store import Store
-from jobqueue.store.writes import apply, plan, write
+from jobqueue.store.writes import apply, plan, write, write_where
 
 TICK_KEPT = 86400.0  # A tick's id must outlast any worker that could still insert it.
 _ADD_LASTS_AT_MOST = 3600.0  # MongoDB ends a transaction after a minute, unless it is set up otherwise.
 _SWEEP_BATCH = 2000
+_PART = 500
 _SWEEP_FOR = 1.0  # Then the counts so far are reported.
+_REASONS_TO_KEEP = ("todo", "key_until", "scheduled_for", "needed_until")
+_OUTLINE = dict.fromkeys(("at", "gate", "status", *_REASONS_TO_KEEP), True)
 
 
 async def sweep(store: Store, deadlines: dict[str, float]) -> tuple[int, int, bool]:
@@ -29,6 +35,12 @@ async def sweep(store: Store, deadlines: dict[str, float]) -> tuple[int, int, bo
         _in_batches(store, (DONE, ENDED, CLOSED), deadlines, _expire), _in_batches(store, (GONE,), deadlines, _purge)
     )
     return hidden, deleted, more_to_hide or more_to_delete
+
+
+async def keep_for_children(store: Store, ids: list[str]) -> None:
+    """Have these jobs outlast an add that names them as parents, which the pruner cannot see until it commits."""
+    needed = {"$max": {"needed_until": store.clock.now() + _ADD_LASTS_AT_MOST}}
+    await store.call(lambda: store.jobs.update_many({"_id": {"$in": ids}}, needed, hint="_id_"))
 
 
 async def _in_batches(
@@ -43,37 +55,41 @@ async def _in_batches(
     while since <= (now := store.clock.now()):
         if monotonic() > until:
             return count, True
-        docs = await overdue(store, gates, now, _SWEEP_BATCH, since)
-        last = docs[-1]["at"] if len(docs) == _SWEEP_BATCH else None
+        outlines = await overdue(store, gates, now, _SWEEP_BATCH, since, _OUTLINE)
+        last = outlines[-1]["at"] if len(outlines) == _SWEEP_BATCH else None
         since = last if isinstance(last, int | float) else math.inf
-        count += await work(store, docs, now) if docs else 0
+        # Side by side: on a saturated server, one connection gets too small a share to keep up with the workers.
+        parts = (outlines[start : start + _PART] for start in range(0, len(outlines), _PART))
+        count += sum(await together(*(work(store, part, now) for part in parts)))
     return count, False
 
 
-async def keep_for_children(store: Store, ids: list[str]) -> None:
-    """Have these jobs outlast an add that names them as parents, which the pruner cannot see until it commits."""
-    needed = {"$max": {"needed_until": store.clock.now() + _ADD_LASTS_AT_MOST}}
-    await store.call(lambda: store.jobs.update_many({"_id": {"$in": ids}}, needed, hint="_id_"))
+async def _expire(store: Store, outlines: list[Doc], now: float) -> int:
+    completed = {"gate": DONE, "status": COMPLETED}
+    plain = {doc["_id"] for doc in outlines if completed.items() <= doc.items()}
+    due = {"_id": {"$in": list(plain)}, **completed, "at": {"$lte": now}, **store.clock.deadline_has_passed}
+    count = await write_where(store, due, hide(completed, now), "_id_") if plain else 0
 
-
-async def _expire(store: Store, docs: list[Doc], now: float) -> int:
+    docs = await store.by_ids([doc["_id"] for doc in outlines if doc["_id"] not in plain])
     known_since = await hooks.known_since(store) if any(doc.get("gate") == ENDED for doc in docs) else {}
     visible = {doc["_id"] for doc in docs if doc.get("status") != GONE}
 
-    def rule(doc: Doc) -> Change:
+    def rule(doc: Doc) -> Change | None:
+        if doc["gate"] not in (DONE, ENDED, CLOSED) or doc["at"] > now:
+            return None
         change = hide(doc, now)
-        if is_owed(doc, known_since):
-            until = doc.get("finished", 0) + option(doc, "retention") + KEPT_PAST_RETENTION
-            return Change({**change.set, "gate": ENDED, "at": until}) if until > now else change
-        return change
+        until = doc.get("finished", 0) + option(doc, "retention") + KEPT_PAST_RETENTION
+        return (
+            Change({**change.set, "gate": ENDED, "at": until}) if until > now and is_owed(doc, known_since) else change
+        )
 
     written = await write(store, plan(store, docs, rule), guard=store.clock.deadline_has_passed)
-    return sum(doc["_id"] in visible for doc in written.done)
+    return count + sum(doc["_id"] in visible for doc in written.done)
 
 
-async def _purge(store: Store, docs: list[Doc], now: float) -> int:
-    await settle(store, docs)
-    ids = [doc["_id"] for doc in docs]
+async def _purge(store: Store, outlines: list[Doc], now: float) -> int:
+    ids = [doc["_id"] for doc in outlines]
+    await settle(store, await store.by_ids([doc["_id"] for doc in outlines if "todo" in doc]))
     children = {"parents": {"$in": ids}, "gate": {"$ne": GONE}}
     pipeline: list[Doc] = [
         {"$match": children},
@@ -89,7 +105,8 @@ async def _purge(store: Store, docs: list[Doc], now: float) -> int:
         until = max(doc.get("key_until", 0), doc["created"] + TICK_KEPT if "scheduled_for" in doc else 0)
         return Change({"at": until}, (*PRIVATE, "result", "error")) if until > now else None
 
-    await apply(store, docs, keep)
+    doubtful = [doc["_id"] for doc in outlines if doc["_id"] in needed or not doc.keys().isdisjoint(_REASONS_TO_KEEP)]
+    await apply(store, await store.by_ids(doubtful), keep)
     due = {"at": {"$lte": now}, "needed_until": {"$not": {"$gt": now}}, **store.clock.deadline_has_passed}
     unneeded = DeleteMany({"_id": {"$in": ids}, "gate": GONE, "todo": None, **due}, hint="_id_")
     result = await store.call(lambda: store.jobs.bulk_write([unneeded]))

@@ -16,7 +16,7 @@ from jobqueue.model.errors import DatabaseRefused, InvalidJob
 from jobqueue.store import failures
 from jobqueue.store.bulk import Refusals
 from jobqueue.store.ranges.fence import fence
-from jobqueue.store.statements import Move, Statement, combine, to_request
+from jobqueue.store.statements import Move, Statement, combine, to_request, to_update
 from jobqueue.store.store import Store
 
 log = logging.getLogger("jobqueue")
@@ -139,8 +139,13 @@ async def clear_todo(store: Store, docs: list[Doc]) -> list[Doc]:
 
 async def mark_todo(store: Store, query: Doc, index: str) -> bool:
     """Have the matching jobs settled again. Returns whether there are any."""
-    update = {"$set": {"todo": True, "rev": _rev(Change({}), store.hub.stamp())}}
-    return bool((await store.hinted(index, lambda hint: store.jobs.update_many(query, update, **hint))).matched_count)
+    return bool(await write_where(store, query, Change({"todo": True}), index))
+
+
+async def write_where(store: Store, query: Doc, change: Change, index: str) -> int:
+    """Change jobs unread, where the query says all that the rule would. Returns how many matched."""
+    update = to_update(change, {"rev": _rev(change, store.hub.stamp())})
+    return (await store.hinted(index, lambda hint: store.jobs.update_many(query, update, **hint))).matched_count
 
 
 def _rev(change: Change, stamp: str) -> str:

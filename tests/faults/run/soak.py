@@ -39,6 +39,12 @@ def parse():
     return options
 
 
+def lag(jobs, gate):
+    """For how long the first deadline at a gate has been past."""
+    first = jobs.find_one({"gate": gate, "at": {"$gte": 0}}, {"at": 1}, sort=[("at", 1)], hint="deadline")
+    return max(time.time() - first["at"], 0) if first else 0
+
+
 def drive(options, folder):
     """Returns what went wrong meanwhile."""
     interval = BATCH * len(PRODUCERS) / options.rate
@@ -49,9 +55,13 @@ def drive(options, folder):
             time.sleep(left if left < 90 else 60)
             before, added = added, BATCH * sum(path.stat().st_size for path in folder.glob("*.tally"))
             with server.client() as client:
-                documents = client.jobqueue[f"jobqueue.{load.QUEUE}.jobs"].estimated_document_count()
+                jobs = client.jobqueue[f"jobqueue.{load.QUEUE}.jobs"]
+                documents = jobs.estimated_document_count()
+                late = f"expiry {lag(jobs, 'done'):.0f} s late, deletion {lag(jobs, 'gone'):.0f} s"
             minutes, waiting = (time.monotonic() - began) / 60, q.count_jobs(status="waiting")
-            print(f"{minutes:4.1f} min  {added:,} added, {waiting:,} waiting, {documents:,} documents", flush=True)
+            print(
+                f"{minutes:4.1f} min  {added:,} added, {waiting:,} waiting, {documents:,} documents, {late}", flush=True
+            )
             problems += filter(None, (member.crash() for member in members.values()))
             if added == before:  # Producers wait for the backlog to shrink, and an idle worker is flat too.
                 problems.append("the load has stopped moving")
