@@ -25,7 +25,7 @@ class _Subtask:
     handle: Any  # A task, a thread's future, a subprocess's transport, or None for a thread of anyio.
     parent: "AnyFuture | None"
     awaited: bool = False
-    owned: bool = False  # It was awaited, and not through `shield`.
+    owned: bool = False  # Only `gather`, `wait` or the like was waiting for it.
     doubted_until: float = -math.inf
 
     @property
@@ -33,11 +33,14 @@ class _Subtask:
         return isinstance(self.handle, asyncio.Task)
 
     @property
-    def is_attached(self) -> bool:
-        cancelled = (
+    def is_cancelled(self) -> bool:
+        return bool(
             self.handle.cancelling() if self.is_task else asyncio.isfuture(self.handle) and self.handle.cancelled()
         )
-        return bool(self.awaited or cancelled or not self.is_running())
+
+    @property
+    def is_attached(self) -> bool:
+        return self.awaited or self.is_cancelled or not self.is_running()
 
     def counts(self) -> bool:
         return self.is_running() and (self.is_attached or monotonic() < self.doubted_until)
@@ -67,9 +70,10 @@ class Subtasks:
     def note_awaited(self) -> None:
         """Call this before the handler is cancelled: it stops waiting then."""
         for each in self._all.values():
-            if asyncio.isfuture(each.handle) and (waiters := [name for name in _callbacks(each.handle) if name]):
+            if asyncio.isfuture(each.handle) and (waiters := _callbacks(each.handle) - {"other"}):
                 each.awaited = True
-                each.owned |= not any(name.startswith("shield") for name in waiters)
+                # A task that awaits it may be another job's. One of this job passes its own cancellation on.
+                each.owned |= waiters == {"gather"}
 
     def after_failure(self, error: BaseException) -> None:
         """Cancel the tasks that the handler was waiting for, as a `TaskGroup` would."""
@@ -82,14 +86,14 @@ class Subtasks:
                 each.awaited = True
             # A callback of the handler's own is how a task is kept alive once it is left to itself.
             elif id(each.handle) in in_variables and (
-                not asyncio.isfuture(each.handle) or all(_callbacks(each.handle))
+                not asyncio.isfuture(each.handle) or "other" not in _callbacks(each.handle)
             ):
                 each.doubted_until = monotonic() + _BENEFIT_OF_DOUBT
-        spared: set[object] = set()
+        spared: set[object] = set()  # With all that they have started.
         for each in self._left():
-            if not each.owned or each.parent in spared:
+            if each.parent in spared or not (each.owned or each.is_cancelled):
                 spared.add(each.handle)
-            elif each.is_task and not each.handle.cancelling():
+            elif each.is_task and not each.is_cancelled:
                 each.handle.cancel()
 
     def left_running(self) -> list[IsRunning]:
@@ -138,17 +142,19 @@ def kill(task: "asyncio.Task[Any]") -> None:
     task.cancel()
 
 
-def _callbacks(future: Any) -> Iterator[str]:
-    """For each that a waiter has added, directly or through asyncio, its name. For the application's own, ""."""
+def _callbacks(future: Any) -> set[str]:
+    """Who hears when it ends: a `task`, `shield`, `gather` and its kind, or some `other` code, such as a task group."""
+    kinds = set()
     for callback, _ in future._callbacks or ():
         function = getattr(callback, "func", callback)
         module = getattr(function, "__module__", None)
-        if module == "asyncio.tasks" or isinstance(
-            getattr(function, "__self__", None), asyncio.Task | asyncio.TaskGroup
-        ):
-            yield function.__qualname__
+        if isinstance(getattr(function, "__self__", None), asyncio.Task):
+            kinds.add("task")
+        elif module == "asyncio.tasks":
+            kinds.add("shield" if function.__qualname__.startswith("shield") else "gather")
         elif module != "asyncio.futures":
-            yield ""
+            kinds.add("other")
+    return kinds
 
 
 def _frames(error: BaseException | None) -> Iterator[FrameType]:

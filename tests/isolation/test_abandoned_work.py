@@ -242,6 +242,26 @@ async def test_tasks_that_a_failed_handler_was_waiting_for_are_cancelled(q, wait
     assert "abandoned" not in caplog.text
 
 
+async def test_a_failure_cancels_no_task_that_the_application_or_another_job_waits_for(q):
+    shared, may_end = types.SimpleNamespace(), asyncio.Event()
+
+    async def handler(job):
+        if job.data == "starts":
+            shared.background = application.create_task(may_end.wait())
+            shared.download = asyncio.create_task(may_end.wait())
+            await until(lambda: hasattr(shared, "joined"))
+            raise KeyError
+        shared.joined = await until(lambda: hasattr(shared, "download"))
+        return await shared.download
+
+    async with asyncio.TaskGroup() as application, q.worker(handler, concurrency=2):
+        failing, joining = await add(q, data="starts", retry_max=0), await add(q, retry_max=0)
+        await q.wait_job(failing, 20)
+        may_end.set()
+        assert (await q.wait_job(joining, 20)).result is True
+    assert shared.background.result() is True
+
+
 async def test_a_subprocess_that_jobs_share_holds_up_no_retry(q):
     shared = types.SimpleNamespace()
 
