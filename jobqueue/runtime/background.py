@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import contextvars
 import math
+import os
 import sys
 import threading
 import weakref
@@ -14,6 +15,7 @@ from typing import Any, TypeVar
 from jobqueue.model.errors import InvalidConfig, QueueUnavailable
 from jobqueue.runtime import event_loops, greenlets
 from jobqueue.runtime.clock import monotonic
+from jobqueue.runtime.executors import SerialExecutor, in_daemon_thread, in_this_thread, replace_pool
 from jobqueue.runtime.fork import after_fork, is_uwsgi_master, notice_fork
 
 T = TypeVar("T")
@@ -52,7 +54,10 @@ class _LoopThread:
     def _run(self) -> None:
         try:
             if self._real:
-                self.loop = _new_loop()  # Its selector belongs to the thread that makes it.
+                loop = _new_loop()  # Its selector belongs to the thread that makes it.
+                # At exit the main thread joins a pool's greenlets, and it cannot switch to this thread's.
+                replace_pool(loop, in_daemon_thread)
+                self.loop = loop
             while True:
                 # asyncio hands these to the task's caller, and then lets them end the loop as well.
                 with contextlib.suppress(SystemExit, KeyboardInterrupt):
@@ -70,12 +75,19 @@ class Background:
         self._lock = threading.Lock()
         self._thread: _LoopThread | None = None
         self._inherited: list[object] = []
+        self._tasks_at_fork: list[object] = []
         after_fork(self._forget)
+        if hasattr(os, "register_at_fork"):  # In a child, Python 3.14 no longer lists the forking thread's tasks.
+            os.register_at_fork(before=self._hold_tasks, after_in_parent=self._tasks_at_fork.clear)
+
+    def _hold_tasks(self) -> None:
+        if (thread := self._thread) is not None and hasattr(thread, "loop"):
+            self._tasks_at_fork += asyncio.all_tasks(thread.loop)
 
     def _forget(self) -> None:
         if self._thread is not None:
             # Collecting the parent's tasks would run their clean-up here, on a selector that both processes share.
-            self._inherited += self._thread.loop, asyncio.all_tasks(self._thread.loop)
+            self._inherited += self._thread.loop, asyncio.all_tasks(self._thread.loop), *self._tasks_at_fork
         self._lock, self._thread = threading.Lock(), None
 
     @property
@@ -160,8 +172,9 @@ def _ends_within(future: "concurrent.futures.Future[Any]", seconds: float) -> bo
 
 
 def _run_here(work: Coroutine[Any, Any, T], timeout: float) -> T:
-    """On a loop of its own, which leaves no connection behind."""
+    """On a loop of its own, which leaves no connection and no thread behind."""
     loop = _new_loop()
+    replace_pool(loop, in_this_thread)
     task = loop.create_task(work)
     try:
         if not loop.run_until_complete(asyncio.wait([task], timeout=None if timeout == math.inf else timeout))[0]:
@@ -170,6 +183,7 @@ def _run_here(work: Coroutine[Any, Any, T], timeout: float) -> T:
     finally:
         event_loops.cancel_tasks(loop)
         loop.close()
+        SerialExecutor.join_all()
 
 
 def _overdue(timeout: float) -> QueueUnavailable:

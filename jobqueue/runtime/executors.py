@@ -3,19 +3,27 @@
 import asyncio
 import collections
 import contextlib
+import os
 import threading
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
+
+from jobqueue.runtime import greenlets
 
 T = TypeVar("T")
 
+_JOIN_PATIENCE = 10.0
 
-def _start_or_call(function: Callable[[], None], name: str, *, daemon: bool) -> None:
+
+def _start_or_call(function: Callable[[], None], name: str, *, daemon: bool) -> threading.Thread:
+    thread = threading.Thread(target=function, name=name, daemon=daemon)
     try:
-        threading.Thread(target=function, name=name, daemon=daemon).start()
+        thread.start()
     except RuntimeError:  # Python 3.12 starts no thread while it exits.
         function()
+    return thread
 
 
 def run_into(future: "Future[T]", function: Callable[..., T], *args: Any) -> None:
@@ -31,6 +39,20 @@ def in_daemon_thread(function: Callable[..., T], *args: Any) -> "asyncio.Future[
     future: Future[T] = Future()
     _start_or_call(lambda: run_into(future, function, *args), "jobqueue-executor", daemon=True)
     return asyncio.wrap_future(future)
+
+
+def in_this_thread(function: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
+    future: Future[T] = Future()
+    try:
+        future.set_result(function(*args))
+    except Exception as error:
+        future.set_exception(error)
+    return asyncio.wrap_future(future)
+
+
+def replace_pool(loop: asyncio.AbstractEventLoop, run: Callable[..., "asyncio.Future[Any]"]) -> None:
+    """For a loop of the queue's own, where nothing brings an executor."""
+    vars(loop)["run_in_executor"] = lambda _, function, *args: run(function, *args)
 
 
 def outlast_main_thread(loop: asyncio.AbstractEventLoop) -> None:
@@ -53,6 +75,15 @@ def outlast_main_thread(loop: asyncio.AbstractEventLoop) -> None:
 class SerialExecutor:
     """Calls functions one at a time, in a thread that lasts while there are any. They deal with their own errors."""
 
+    _threads: ClassVar["weakref.WeakSet[threading.Thread]"] = weakref.WeakSet()
+
+    @classmethod
+    def join_all(cls) -> None:
+        if threading.current_thread() is threading.main_thread():
+            for thread in list(cls._threads):
+                if thread.is_alive():
+                    thread.join(_JOIN_PATIENCE)
+
     def __init__(self, name: str) -> None:
         self._name = name
         self._lock = threading.Lock()
@@ -63,13 +94,14 @@ class SerialExecutor:
             self._calls.append(call)
             idle = len(self._calls) == 1
         if idle:
-            _start_or_call(self._run, self._name, daemon=False)
+            self._threads.add(_start_or_call(self._run, self._name, daemon=False))
 
     def _run(self) -> None:
-        more = True
+        pid, more = os.getpid(), True
         while more:
             with contextlib.suppress(BaseException):  # Such as SystemExit, which must not strand the calls behind it.
                 self._calls[0]()
+            greenlets.stop_if_forked(pid)
             with self._lock:
                 self._calls.popleft()
                 more = bool(self._calls)

@@ -22,6 +22,12 @@ def start_real_thread(function: Callable[[], None], has_started: Callable[[], bo
         original("time", "sleep")(0.001)
 
 
+def stop_if_forked(pid: int) -> None:
+    """Greenlets survive a fork. One that went on would read the parent's sockets, or repeat its work."""
+    if os.getpid() != pid and is_patched():
+        threading.Event().wait()
+
+
 def mend_driver_tls() -> None:
     """If PyMongo was imported before gevent patched `ssl`, the class that it kept calls itself without end."""
     if is_patched() and (context := sys.modules.get("pymongo.ssl_context")) is not None:
@@ -41,8 +47,7 @@ def new_event_loop() -> asyncio.AbstractEventLoop:
 
     def select_unless_forked(timeout: float | None = None) -> Any:
         ready = select(timeout)
-        if os.getpid() != pid:
-            threading.Event().wait()  # Greenlets survive a fork, and this one would read the parent's sockets.
+        stop_if_forked(pid)
         return ready
 
     vars(selector)["select"] = select_unless_forked

@@ -11,17 +11,20 @@ from jobqueue.local.ports import free_port
 from tests.support.waiting import until_sync
 
 APP = """
-import json, os, threading
+import json, os, threading, time
 from jobqueue import SyncQueue
 
+started, start = [], threading.Thread.start
+threading.Thread.start = lambda thread: (started.append(thread), start(thread))
 queue = SyncQueue(NAME)
 heard = threading.Event()
-queue.on("added", lambda event: heard.set())
+queue.on("added", lambda event: (time.sleep(0.02), heard.set()))
 queue.schedule("nightly", "@daily")
 queue.add_jobs([queue.create_job(name="early") for _ in range(3)])
 assert len(list(queue.iter_jobs(name="early"))) == 3
 queue.add_job(queue.create_job(name="own", persistent=False))
-threads = [each.name for each in threading.enumerate() if each.name.startswith("jobqueue-calls")]
+threading.Thread.start = start
+threads = [each.name for each in started if each.is_alive() or each.name != "jobqueue-events"]
 
 def application(environ, start_response):
     heard.clear()
