@@ -10,6 +10,7 @@ from jobqueue.admin.strict_json import STRICT_JSON
 from jobqueue.cli.errors import Failure
 
 _SPACE = re.compile(r"\s*")
+_TAKE_A_WORD = frozenset({"priority", "backoff", "on_parent_failure", "onParentFailure"})
 
 
 class BadLine(Failure):
@@ -70,6 +71,9 @@ class _Reader:
             raise BadLine(line, f"not valid JSON: {str(error).partition(' (char ')[0]}") from None
         if not isinstance(value, dict):
             raise BadLine(line, 'expecting an object of job options, such as {"name": "send", "data": {}}')
+        for option in value.keys() & _TAKE_A_WORD:
+            if isinstance(word := value[option], str):
+                value[option] = word.lower()
         self._move(end)
         return line, value
 

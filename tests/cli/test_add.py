@@ -26,6 +26,12 @@ def test_a_file_reads_alike_however_it_was_saved(cli, tmp_path, text, encoding, 
     assert [(job["name"], job["retry_max"]) for job in jobs] == [("café", 5), ("b", 1)]
 
 
+def test_a_files_words_may_be_in_any_case_and_its_data_is_kept_as_it_is(cli, tmp_path):
+    (tmp_path / "jobs").write_text('{"priority": "HIGH", "backoff": "Fixed", "data": {"priority": "HIGH"}}')
+    [job] = cli("add", "--file", "jobs", "--json").json
+    assert (job["priority"], job["backoff"], job["data"]) == ("high", "fixed", {"priority": "HIGH"})
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
