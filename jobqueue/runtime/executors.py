@@ -64,7 +64,7 @@ def outlast_main_thread(loop: asyncio.AbstractEventLoop) -> None:
     def run_in_executor(executor: Executor | None, function: Callable[..., T], *args: Any) -> "asyncio.Future[T]":
         try:
             return usual(executor, function, *args)
-        except RuntimeError:
+        except (RuntimeError, ImportError):  # While one thread fails to import the pool, another finds it half made.
             if executor is not None or loop.is_closed():
                 raise
             return in_daemon_thread(function, *args)

@@ -48,3 +48,21 @@ def test_a_loop_that_was_connected_before_opens_more_connections(script, sq):
         connected.wait()
     """)
     assert (output, sq.count_jobs()) == ("", 2)
+
+
+def test_a_first_use_while_another_thread_fails_to_import_the_pool(script, sq):
+    output = script("""
+        import sys, threading, types
+
+        def use():
+            threading.main_thread().join()
+            from jobqueue import SyncQueue
+
+            assert "concurrent.futures.thread" not in sys.modules
+            sys.modules["concurrent.futures.thread"] = types.ModuleType("half_made")
+            queue = SyncQueue(NAME)
+            queue.add_job(queue.create_job())
+
+        threading.Thread(target=use).start()
+    """)
+    assert (output, sq.count_jobs()) == ("", 1)
